@@ -1,0 +1,1 @@
+"""Boxes, overlaps, edges and cameras, on plain arrays."""

@@ -1,0 +1,47 @@
+"""How strongly an image shows a straight edge on each candidate side of a box."""
+
+import cv2
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, uniform_filter
+
+from woodencube.geometry.arrays import Floats, Rgb
+from woodencube.geometry.raster import Raster, crop
+from woodencube.geometry.sides import SideSearch
+
+# On a logarithmic scale an edge is as strong in a shadow as in the light.
+LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 16)
+_SCALES = ((1, 0.75), (3, 0.25))  # (blur, weight): the fine scale places an edge, the wide one tells it from grain
+
+
+def edge_evidence(image: Rgb, search: SideSearch) -> Floats:
+    """A table for ``search``: about 0 on plain texture, 0.5 on a faint edge, 2 on a clear one.
+
+    Contrast is measured against the texture nearby and saturates within each piece of a side, so
+    a faint edge along the whole side outweighs a strong one along part of it.
+    """
+    patch = crop(image, search.xyxy_px + np.array([-3, -3, 3, 3]) * search.step_px, search.step_px)
+    colours = search.strips(Raster(cv2.LUT(patch.values, LOG_LEVELS), patch.xyxy_px))
+    visible = search.visible(image.shape)
+    evidence = np.zeros(visible.shape, np.float32)
+    if visible.any():
+        texture_steps = int(0.15 * search.size_px / search.step_px) | 1
+        for blur, weight in _SCALES:
+            sigma = blur * max(1, 0.7 / search.step_px)
+            contrast = _whitened_length(gaussian_filter1d(colours, sigma, axis=2, order=1, mode="nearest"))
+            texture = uniform_filter(np.minimum(contrast, 4), (1, 3, texture_steps))
+            strength = np.log1p((contrast / (0.5 * texture + 0.75)) ** 2 / 2)
+            evidence += weight * np.where(visible, strength - strength[visible].mean(), 0)
+    return search.table(evidence)
+
+
+def _whitened_length(gradients: Floats) -> Floats:
+    """Length of colour gradients in units of the texture's own: a change of hue counts where grain has none."""
+    flat = gradients.reshape(-1, 3)
+    sample = flat[::7]
+    lengths = np.linalg.norm(sample, axis=1)
+    usual = sample * np.minimum(1, 2 * np.median(lengths) / (lengths + 1e-9))[:, None]
+    covariance = usual.T @ usual / len(usual)
+    covariance += np.eye(3) * (0.02 * np.trace(covariance) + 1e-8)
+    whitened = flat @ np.linalg.cholesky(np.linalg.inv(covariance)).astype(np.float32)
+    result: Floats = np.sqrt(np.einsum("ij,ij->i", whitened, whitened)).reshape(gradients.shape[:-1])
+    return result
