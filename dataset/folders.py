@@ -1,0 +1,38 @@
+"""Pairing the files of different folders by their stems."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+
+def stem_key(stem: str) -> str:
+    """Stems with one key are one file on Windows or macOS, so they count as one everywhere."""
+    return unicodedata.normalize("NFC", stem).casefold()
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A folder's files by :func:`stem_key`, in name order. Files that share a key are set apart."""
+
+    files: dict[str, Path]
+    clashes: dict[str, list[Path]]
+
+    def clash_messages(self) -> list[str]:
+        return [
+            f"{' and '.join(map(str, paths))} have the same stem and would share one label file; rename one"
+            for paths in self.clashes.values()
+        ]
+
+
+def list_files(folder: Path, suffixes: Collection[str]) -> Listing:
+    """The visible files directly in a folder, or the one file named, that end in a suffix in any case."""
+    groups = defaultdict(list)
+    for path in sorted(folder.iterdir()) if folder.is_dir() else [folder]:
+        if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir():
+            groups[stem_key(path.stem)].append(path)
+    return Listing(
+        {key: paths[0] for key, paths in groups.items() if len(paths) == 1},
+        {key: paths for key, paths in groups.items() if len(paths) > 1},
+    )

@@ -1,0 +1,74 @@
+"""The one way in which images are read and written."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+
+from woodencube.dataset.files import write_atomic
+from woodencube.geometry.arrays import Rgb
+from woodencube.geometry.errors import WoodenCubeError
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff"})
+MAX_SIDE_PX = 32_000
+
+# Image.open would refuse DOTA's largest images, and its limit can only be lifted for the whole process.
+_HEADERS = (
+    JpegImagePlugin.JpegImageFile,
+    PngImagePlugin.PngImageFile,
+    BmpImagePlugin.BmpImageFile,
+    TiffImagePlugin.TiffImageFile,
+)
+
+
+def check_image(path: Path) -> None:
+    """Refuse, from its header alone, a file that is no image or is too large."""
+    with path.open("rb") as file:
+        for header in _HEADERS:
+            file.seek(0)
+            with suppress(SyntaxError, OSError, ValueError):
+                width, height = header(file).size
+                break
+        else:
+            raise WoodenCubeError(f"{path}: not a JPEG, PNG, BMP or TIFF image, or its header is damaged")
+    if max(width, height) > MAX_SIDE_PX:
+        raise WoodenCubeError(f"{path}: {width} x {height} is over the limit of {MAX_SIDE_PX} pixels a side; tile it")
+
+
+def read_image(path: str | Path) -> Rgb:
+    """An image as 8-bit RGB, turned upright by its EXIF orientation. Alpha is dropped."""
+    path = Path(path)
+    check_image(path)
+    try:
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        if pixels is None:
+            raise WoodenCubeError("the image is damaged or cut short")
+        rgb = as_rgb(pixels)
+    except (cv2.error, WoodenCubeError) as error:
+        raise WoodenCubeError(f"{path}: {str(error).strip()}") from error
+    cv2.cvtColor(rgb, cv2.COLOR_BGR2RGB, dst=rgb)
+    return rgb
+
+
+def as_rgb(pixels: np.ndarray) -> Rgb:
+    """8-bit RGB from 8- or 16-bit grey, RGB or RGBA.
+
+    Cameras store 10 or 12 bits in 16, so a 16-bit image is scaled by the bits that it uses.
+    """
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise WoodenCubeError(f"pixels of type {pixels.dtype} have no known range; convert them to 8 or 16 bits")
+    if pixels.ndim not in (2, 3) or not pixels.size or np.atleast_3d(pixels).shape[2] > 4:
+        raise WoodenCubeError(f"an image has the shape (height, width) or (height, width, 1 to 4), not {pixels.shape}")
+    pixels = np.atleast_3d(pixels)
+    pixels = np.ascontiguousarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]])
+    if pixels.dtype == np.uint16:
+        bits = max(int(pixels.max()).bit_length(), 8)
+        pixels = cv2.convertScaleAbs(pixels, alpha=255 / (2**bits - 1))
+    return pixels
+
+
+def write_image(path: Path, image: Rgb) -> None:
+    """Write in the format that the suffix names."""
+    write_atomic(path, cv2.imencode(path.suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes())

@@ -1,0 +1,71 @@
+"""The versioned JSON that stands beside a DOTA folder and holds what DOTA cannot."""
+
+import json
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from woodencube.dataset.files import read_text, write_atomic
+from woodencube.geometry.errors import WoodenCubeError
+
+FORMAT_VERSION = 1
+
+
+class Versioned(BaseModel, extra="forbid"):
+    """A JSON file that a later release can migrate, and an earlier one refuses."""
+
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            data = json.loads(read_text(path))
+            if data["format_version"] > FORMAT_VERSION:
+                raise WoodenCubeError(
+                    f"{path}: format version {data['format_version']} is from a newer woodencube; "
+                    f"this one reads up to {FORMAT_VERSION}, so upgrade it"
+                )
+            return cls.model_validate(data)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise WoodenCubeError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise WoodenCubeError(f"{path}: damaged, or not a woodencube file ({error})") from error
+
+    def save(self, path: Path) -> None:
+        write_atomic(path, self.model_dump_json(indent=1, exclude_none=True) + "\n")
+
+
+class LabelRecord(BaseModel, extra="forbid"):
+    """What is known of the label that stands in ``labelTxt`` as ``line``."""
+
+    line: str
+    doubt: float
+    reasons: tuple[str, ...]
+    shape: str | None = None
+    prompt: tuple[float, ...] | None = None
+
+
+class Origin(BaseModel, extra="forbid"):
+    """What made an image's labels. ``inputs`` is a digest of all that they depend on."""
+
+    method: str
+    model: str
+    shape: str
+    inputs: str
+
+
+class ImageRecord(Versioned):
+    """``meta/<stem>.json``. Digests are SHA-256."""
+
+    image: str
+    image_digest: str
+    source_digest: str
+    """Of the folder that the image came from, to tell a changed image from another of the same name."""
+    origin: Origin | None = None
+    labels: list[LabelRecord] = []
+    labels_digest: str | None = None
+    """Of the label file as the machine wrote it. Any other text is a person's."""
+    replaced_digest: str | None = None
+    """Of the machine's earlier label file, while that is being replaced."""

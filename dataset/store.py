@@ -1,0 +1,119 @@
+"""The dataset folder: ``images/`` and ``labelTxt/`` as in DOTA, with ``meta/`` beside them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from woodencube.dataset.files import copy_atomic, file_digest, text_digest, write_atomic
+from woodencube.dataset.folders import Listing, list_files, stem_key
+from woodencube.dataset.formats import dota
+from woodencube.dataset.images import IMAGE_SUFFIXES
+from woodencube.dataset.labels import Label
+from woodencube.dataset.records import ImageRecord, LabelRecord, Origin
+from woodencube.geometry.errors import WoodenCubeError
+
+
+class Dataset:
+    """A dataset folder. Several processes may write to one at a time."""
+
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root)
+        self.images_dir = self.root / "images"
+        self.labels_dir = self.root / "labelTxt"
+        self._lock = FileLock(self.root / "meta" / ".lock")
+
+    def images(self) -> Listing:
+        return list_files(self.images_dir, IMAGE_SUFFIXES)
+
+    def label_path(self, stem: str) -> Path:
+        return self.labels_dir / f"{stem}.txt"
+
+    def record(self, stem: str) -> ImageRecord | None:
+        path = self._record_path(stem)
+        return ImageRecord.load(path) if path.exists() else None
+
+    def labels(self, stem: str) -> list[Label] | None:
+        """An image's labels, or None if it is not labelled yet.
+
+        ``labelTxt`` has the last word: a line that someone changed or added comes with no doubt or prompt.
+        """
+        if not self.label_path(stem).exists():
+            return None
+        record = self.record(stem)
+        known = {entry.line: entry.model_dump(exclude={"line"}) for entry in record.labels} if record else {}
+        return [replace(label, **known.get(_line(label), {})) for label in dota.read_labels(self.label_path(stem))]
+
+    def edited(self, stem: str) -> bool:
+        """Whether the label file holds anything but what a machine wrote here."""
+        path, record = self.label_path(stem), self.record(stem)
+        return path.exists() and (not record or file_digest(path) not in (record.labels_digest, record.replaced_digest))
+
+    def current_origin(self, stem: str) -> Origin | None:
+        """What made the label file, if it is there, whole and untouched."""
+        path, record = self.label_path(stem), self.record(stem)
+        return record.origin if record and path.exists() and file_digest(path) == record.labels_digest else None
+
+    def add_image(self, source: Path, digest: str) -> None:
+        """Copy an image in, or bring its copy up to date. Machine labels of an outdated copy are dropped."""
+        target, stem = self.images_dir / source.name, source.stem
+        twin = self._images_at_start.files.get(stem_key(stem), target)
+        if twin.name != source.name:
+            raise WoodenCubeError(f"{source} has the same stem as {twin}, which is in the dataset; rename it")
+        source_digest = text_digest(str(source.parent.resolve()))
+        with self._lock:
+            record = self.record(stem)
+            in_place = target.exists() and target.samefile(source)
+            copied = in_place or (target.exists() and file_digest(target) == digest)
+            if not copied and target.exists() and (not record or record.source_digest != source_digest):
+                raise WoodenCubeError(f"{source} is not the image that the dataset holds as {target}; rename it")
+            if record and record.image_digest != digest:
+                if self.edited(stem):
+                    raise WoodenCubeError(
+                        f"{source} has changed since {self.label_path(stem)} was corrected; "
+                        "rename the image, or delete that label file"
+                    )
+                self.label_path(stem).unlink(missing_ok=True)
+                record = None
+            if not record:
+                ImageRecord(image=source.name, image_digest=digest, source_digest=source_digest).save(
+                    self._record_path(stem)
+                )
+            if not copied:
+                copy_atomic(source, target)
+
+    def write_machine_labels(self, stem: str, labels: Sequence[Label], origin: Origin) -> bool:
+        """Store the labels of an added image. Returns False, and changes nothing, if a person's work is there."""
+        path, text = self.label_path(stem), dota.format_labels(labels)
+        with self._lock:
+            if self.edited(stem):
+                return False
+            record = ImageRecord.load(self._record_path(stem))
+            record.origin, record.labels_digest = origin, text_digest(text)
+            record.labels = [
+                LabelRecord(
+                    line=_line(label), doubt=label.doubt, reasons=label.reasons, shape=label.shape, prompt=label.prompt
+                )
+                for label in labels
+            ]
+            # In this order, a crash between any two writes leaves a label file that is known as the machine's.
+            record.replaced_digest = file_digest(path) if path.exists() else None
+            record.save(self._record_path(stem))
+            write_atomic(path, text)
+            if record.replaced_digest:
+                record.replaced_digest = None
+                record.save(self._record_path(stem))
+        return True
+
+    @cached_property
+    def _images_at_start(self) -> Listing:
+        return self.images()
+
+    def _record_path(self, stem: str) -> Path:
+        return self.root / "meta" / f"{stem}.json"
+
+
+def _line(label: Label) -> str:
+    return dota.format_labels([label]).rstrip("\n")
