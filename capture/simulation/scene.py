@@ -1,0 +1,111 @@
+"""What stands on the simulated board. The board is the plane z = 0."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.boxes import box_to_quad, directions
+
+GROOVE_RADIUS_MM = 9.0
+_HOLE_RADIUS_MM, _HOLE_DEPTH_MM = 8.5, 22.0
+
+# Distance from (x, y) to a groove's middle line, on a top face of half-sides (a, b).
+_Groove = Callable[[Floats, Floats, float, float], Floats]
+_GROOVES: dict[str, _Groove] = {
+    "along": lambda x, y, a, b: np.abs(y),
+    "across": lambda x, y, a, b: np.abs(x),
+    "half": lambda x, y, a, b: np.hypot(np.minimum(x, 0), y),
+    "half-across": lambda x, y, a, b: np.hypot(x, np.minimum(y, 0)),
+    "bend": lambda x, y, a, b: np.abs(np.hypot(x - a, y - b) - min(a, b)),
+    "far-bend": lambda x, y, a, b: np.abs(np.hypot(x + a, y + b) - min(a, b)),
+}
+
+KINDS: dict[str, tuple[str, ...]] = {
+    "plain": (),
+    "hole": ("hole",),
+    "straight": ("along",),
+    "straight-hole": ("along", "hole"),
+    "half-hole": ("half", "hole"),
+    "corner-hole": ("half", "half-across", "hole"),
+    "bend": ("bend",),
+    "double-bend": ("bend", "far-bend"),
+    "cross": ("along", "across"),
+    "cross-hole": ("along", "across", "hole"),
+}
+"""The ten kinds of block, by what is cut into the top face."""
+
+
+@dataclass(frozen=True)
+class WoodenBlock:
+    kind: str
+    x_mm: float
+    y_mm: float
+    yaw_rad: float
+    size_mm: tuple[float, float, float] = (50, 50, 50)
+
+    def face(self, z_mm: float) -> Floats:
+        """The block's four corners at a height, shape (4, 3)."""
+        quad = box_to_quad([self.x_mm, self.y_mm, *self.size_mm[:2], self.yaw_rad])
+        return np.column_stack([quad, np.full(4, z_mm)])
+
+    @property
+    def top(self) -> Floats:
+        return self.face(self.size_mm[2])
+
+    @property
+    def corners(self) -> Floats:
+        return np.concatenate([self.top, self.face(0)])
+
+    def depth_mm(self, x_mm: Floats, y_mm: Floats) -> Floats:
+        """How deep the top is cut at points in the block's own frame."""
+        depth = np.zeros_like(x_mm)
+        for cut in KINDS[self.kind]:
+            if cut == "hole":
+                here = np.clip((_HOLE_RADIUS_MM - np.hypot(x_mm, y_mm)) * 4, 0, 1) * _HOLE_DEPTH_MM
+            else:
+                distance = _GROOVES[cut](x_mm, y_mm, self.size_mm[0] / 2, self.size_mm[1] / 2)
+                here = np.sqrt(np.maximum(GROOVE_RADIUS_MM**2 - distance**2, 0))
+            depth = np.maximum(depth, here)
+        return np.minimum(depth, 0.8 * self.size_mm[2])
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Blocks and a lamp. ``seed`` chooses the wood, which the board and the blocks share."""
+
+    blocks: tuple[WoodenBlock, ...]
+    seed: int = 0
+    light_azimuth_rad: float = 1.0
+    light_elevation_rad: float = 1.0
+
+    @property
+    def to_light(self) -> Floats:
+        return np.append(
+            directions(self.light_azimuth_rad) * np.cos(self.light_elevation_rad), np.sin(self.light_elevation_rad)
+        )
+
+
+def random_scene(
+    seed: int,
+    count: int = 9,
+    half_extent_mm: tuple[float, float] = (170, 135),
+    sizes_mm: tuple[tuple[float, float, float], ...] = ((50, 50, 50),),
+) -> Scene:
+    """Up to ``count`` blocks round the origin, some of them pushed against the one before."""
+    rng = np.random.default_rng(seed)
+    blocks: list[WoodenBlock] = []
+    for _ in range(50 * count):
+        size = sizes_mm[rng.integers(len(sizes_mm))]
+        place, yaw = rng.uniform(-1, 1, 2) * half_extent_mm, rng.uniform(0, 2 * np.pi)
+        if blocks and rng.random() < 0.15:
+            last = blocks[-1]
+            yaw = last.yaw_rad
+            place = (last.x_mm, last.y_mm) + directions(yaw) * ((last.size_mm[0] + size[0]) / 2 + 0.6)
+        block = WoodenBlock(str(rng.choice(list(KINDS))), float(place[0]), float(place[1]), yaw, size)
+        clear = all(shapely.Polygon(block.top).distance(shapely.Polygon(other.top)) > 0.5 for other in blocks)
+        if clear and (np.abs(place) <= half_extent_mm).all() and len(blocks) < count:
+            blocks.append(block)
+    return Scene(tuple(blocks), seed, rng.uniform(0, 2 * np.pi), rng.uniform(0.8, 1.25))
