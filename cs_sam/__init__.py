@@ -1,0 +1,6 @@
+"""CS-SAM: oriented labels from box and point prompts. Importing this does not import torch."""
+
+from woodencube.cs_sam.annotator import Annotator
+from woodencube.cs_sam.prompts import Prompt
+
+__all__ = ["Annotator", "Prompt"]

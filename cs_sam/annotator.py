@@ -1,0 +1,110 @@
+"""Prompts in, labels out, on arrays."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from woodencube.cs_sam.doubt import assess
+from woodencube.cs_sam.fitting import Fit, fit_ours, fit_paper
+from woodencube.cs_sam.masks import Mask, denoise
+from woodencube.cs_sam.prompts import Prompt
+from woodencube.cs_sam.settings import DEFAULT_MODEL, Method, Settings, Shape
+from woodencube.cs_sam.weights import locate
+from woodencube.cs_sam.windows import plan_windows
+from woodencube.dataset.images import as_rgb
+from woodencube.dataset.labels import Label
+from woodencube.geometry.arrays import Floats, Rgb
+from woodencube.geometry.boxes import box_to_quad, canonical_quad, envelope
+from woodencube.geometry.errors import WoodenCubeError
+
+if TYPE_CHECKING:
+    from woodencube.cs_sam.segmenter import Segmenter
+
+# Edges are placed on the full image, so our method needs only a coarse mask, at a fifth of the cost.
+_INPUT_PX: dict[Method, int] = {"ours": 512, "paper": 1024}
+
+
+class Annotator:
+    """Turns prompts into oriented labels. The weights are found at once, and loaded on first use."""
+
+    def __init__(
+        self,
+        *,
+        method: Method = "ours",
+        shape: Shape = "auto",
+        model: str | Path = DEFAULT_MODEL,
+        device: str | None = None,
+    ) -> None:
+        self.settings = Settings(method, shape, model, device)
+        self.weights = locate(model)
+
+    @cached_property
+    def segmenter(self) -> "Segmenter":
+        from woodencube.cs_sam.segmenter import Segmenter
+
+        return Segmenter(self.weights, _INPUT_PX[self.settings.method], self.settings.device)
+
+    def label(self, image: np.ndarray, prompts: Sequence[Prompt]) -> list[Label]:
+        """One label for each prompt, in order. The image is 8- or 16-bit grey, RGB or RGBA.
+
+        Give all of an image's prompts in one call: its objects inform each other.
+        """
+        fits = self.fit(image, prompts)
+        return [_label(fit, *doubt, image.shape) for fit, doubt in zip(fits, assess(fits, image.shape), strict=True)]
+
+    def fit(self, image: np.ndarray, prompts: Sequence[Prompt]) -> list[Fit]:
+        """Like :meth:`label`, but returns each step: the mask, its hull and the box."""
+        rgb = as_rgb(image)
+        for number, prompt in enumerate(prompts, start=1):
+            try:
+                prompt.check(rgb.shape)
+            except WoodenCubeError as error:
+                raise WoodenCubeError(f"prompt {number} ({prompt.name}): {error}") from error
+        if not prompts:
+            return []
+        if self.settings.method == "paper":
+            return fit_paper(rgb, prompts, self._whole_image_masks(rgb, prompts))
+        return fit_ours(rgb, prompts, self._zoomed_masks(rgb, prompts), self.settings.shape)
+
+    def _whole_image_masks(self, image: Rgb, prompts: Sequence[Prompt]) -> list[Mask]:
+        if not prompts:
+            return []
+        whole = np.array([0, 0, image.shape[1], image.shape[0]], dtype=float)
+        return self.segmenter.segment(self.segmenter.embed(image, whole), prompts)
+
+    def _zoomed_masks(self, image: Rgb, prompts: Sequence[Prompt]) -> list[Mask]:
+        # Points do not say how large their object is, so a look at the whole image does.
+        first_looks = iter(self._whole_image_masks(image, [prompt for prompt in prompts if prompt.box is None]))
+        extents = [_extent(prompt, next(first_looks) if prompt.box is None else None, image) for prompt in prompts]
+        masks: dict[int, Mask] = {}
+        for window, members in plan_windows(np.array(extents), image.shape):
+            found = self.segmenter.segment(self.segmenter.embed(image, window), [prompts[i] for i in members])
+            masks.update(zip(members.tolist(), found, strict=True))
+        return [masks[index] for index in range(len(prompts))]
+
+
+def _extent(prompt: Prompt, first_look: Mask | None, image: Rgb) -> Floats:
+    """A horizontal box round all that is known of an object."""
+    points = [prompt.points]
+    if (box := prompt.visible_box(image.shape)) is not None:
+        points.append(box.reshape(2, 2))
+    if first_look and (region := denoise(first_look.binary(image.shape, float(first_look.logits.cell_px.min())))):
+        points.append(region.hull)
+    return envelope(np.concatenate(points))
+
+
+def _label(fit: Fit, doubt: float, reasons: tuple[str, ...], image_shape: tuple[int, ...]) -> Label:
+    quad = canonical_quad(box_to_quad(fit.box))
+    cut = fit.block is not None and bool(((quad < 0) | (quad > image_shape[1::-1])).any())
+    return Label(
+        quad,
+        fit.prompt.name,
+        difficulty=fit.prompt.difficulty or int(cut),
+        doubt=round(doubt, 6),
+        reasons=reasons,
+        shape="cube" if fit.block else "any",
+        prompt=None if fit.prompt.box is None else tuple(map(float, fit.prompt.box)),
+    )

@@ -1,0 +1,77 @@
+"""SAM's answer for one prompt, and the clean outline made from it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.boxes import clip_to_image, convex_hull, envelope
+from woodencube.geometry.raster import Raster
+
+_PIXEL_CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """SAM's logits (positive on the object), kept only round the object, and its own estimate of their IoU."""
+
+    logits: Raster
+    score: float
+
+    @classmethod
+    def trimmed(cls, logits: Raster, score: float) -> "Mask":
+        """Drop the empty part of a window's logits."""
+        x, y, width, height = cv2.boundingRect((logits.values > -2).astype(np.uint8))
+        low = np.maximum(np.array([x, y]) - 2, 0)
+        high = np.minimum(np.array([x + width, y + height]) + 2, logits.values.shape[::-1])
+        values = logits.values[low[1] : high[1], low[0] : high[0]].copy()
+        return cls(Raster(values, (np.stack([low, high]) * logits.cell_px + logits.xyxy_px[:2]).ravel()), score)
+
+    @property
+    def stability(self) -> float:
+        """How little the area depends on the threshold: 1 for a crisp mask."""
+        return float((self.logits.values > 1).sum() / max((self.logits.values > -1).sum(), 1))
+
+    def share_outside(self, xyxy: Floats) -> float:
+        """How much of the mask lies outside a horizontal box."""
+        rows, columns = np.nonzero(self.logits.values > 0)
+        points = (np.column_stack([columns, rows]) + 0.5) * self.logits.cell_px + self.logits.xyxy_px[:2]
+        return float(((points < xyxy[:2]) | (points > xyxy[2:])).any(axis=1).sum() / max(len(points), 1))
+
+    def binary(self, image_shape: tuple[int, ...], cell_px: float, within_xyxy: Floats | None = None) -> Raster:
+        """The mask as 0 and 1, on a grid that starts at a pixel's corner."""
+        xyxy = self.logits.xyxy_px
+        if within_xyxy is not None:
+            xyxy = np.clip(xyxy, np.tile(within_xyxy[:2], 2), np.tile(within_xyxy[2:], 2))
+        fine = self.logits.resampled(clip_to_image(xyxy.round(), image_shape), cell_px)
+        return Raster((fine.values > 0).astype(np.uint8), fine.xyxy_px)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A denoised mask of 0 and 1, and the convex hull of its cells' corners in the image's pixels."""
+
+    cells: Raster
+    hull: Floats
+
+    @property
+    def xyxy_px(self) -> Floats:
+        return envelope(self.hull)
+
+    @property
+    def area_px(self) -> float:
+        return float(self.cells.values.sum() * self.cells.cell_px.prod())
+
+
+def denoise(binary: Raster, *, opening_cells: int = 3, least_share: float = 1) -> Region | None:
+    """Remove threads and specks; keep the parts that have ``least_share`` of the largest one's area."""
+    opened = cv2.morphologyEx(binary.values, cv2.MORPH_OPEN, np.ones((opening_cells | 1,) * 2, np.uint8))
+    count, parts, stats, _ = cv2.connectedComponentsWithStats(opened if opened.any() else binary.values)
+    if count < 2:
+        return None
+    areas = stats[1:, cv2.CC_STAT_AREA]
+    cells = np.append(False, areas >= least_share * areas.max()).astype(np.uint8)[parts]
+    rim = np.concatenate(cv2.findContours(cells, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
+    corners = (rim.reshape(-1, 1, 2) + _PIXEL_CORNERS).reshape(-1, 2)
+    return Region(Raster(cells, binary.xyxy_px), convex_hull(corners) * binary.cell_px + binary.xyxy_px[:2])

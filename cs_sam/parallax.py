@@ -1,0 +1,64 @@
+"""How the side faces of blocks show in one image taken from above."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.boxes import box_to_quad, convex_hull, directions, enclosing_boxes
+
+
+@dataclass(frozen=True)
+class Parallax:
+    """The point under the camera, and the size of a bottom face over that of its top face."""
+
+    nadir_px: tuple[float, float]
+    shrink: float
+
+    def silhouette(self, top: Floats) -> Floats:
+        """The outline of a block whose top face is the box ``top``."""
+        quad = box_to_quad(top)
+        return convex_hull(np.concatenate([quad, self.nadir_px + self.shrink * (quad - self.nadir_px)]))
+
+
+def guess_parallax(hulls: Sequence[Floats], boxes: Floats, image_shape: tuple[int, ...]) -> Parallax:
+    """A first guess from outlines alone: side faces cut two corners off the box round a silhouette."""
+    diagonal_px, centre_px = np.hypot(*image_shape[:2]), np.array(image_shape[1::-1]) / 2
+    # A cube is as high as it is wide, and a usual lens has a focal length near the image's diagonal.
+    usual = np.median(boxes[:, 2:4].min(axis=1)) / diagonal_px
+    shifts = np.linspace(-0.15, 0.15, 11)
+    factors, *nadirs = (axis.ravel() for axis in np.meshgrid(np.linspace(-1.2, 1.2, 17), shifts, shifts))
+    shrinks, nadirs_px = 1 / (1 + usual * np.exp(factors)), centre_px + np.column_stack(nadirs) * diagonal_px
+    costs = (factors / 0.5) ** 2 + (np.hypot(*nadirs) / 0.06) ** 2
+    for hull, angle_rad in zip(hulls, boxes[:, 4], strict=True):
+        box = enclosing_boxes(hull, np.array([angle_rad]))[0]
+        normals = directions(angle_rad + np.arange(4) * np.pi / 2)
+        outer, nadir = box[[2, 3, 2, 3]] / 2, (nadirs_px - box[:2]) @ normals.T
+        top = np.minimum(outer, nadir - (nadir - outer) / shrinks[:, None])
+        bottom = nadir - shrinks[:, None] * (nadir - top)
+        reach = np.maximum(top + np.roll(top, 1, axis=1), bottom + np.roll(bottom, 1, axis=1))
+        misses = (reach - ((hull - box[:2]) @ (normals + np.roll(normals, 1, axis=0)).T).max(axis=0)) / box[2:4].min()
+        misses -= np.median(misses, axis=1, keepdims=True)  # SAM rounds all corners
+        costs += 3 * np.log1p((misses / 0.06) ** 2).sum(axis=1)
+    best = costs.argmin()
+    return Parallax((nadirs_px[best, 0], nadirs_px[best, 1]), shrinks[best])
+
+
+def refine_parallax(parallax: Parallax, support: Callable[[Parallax], float], image_shape: tuple[int, ...]) -> Parallax:
+    """The nearby parallax with most support, the nadir being drawn gently to the image's centre."""
+    diagonal_px, centre_px = np.hypot(*image_shape[:2]), np.array(image_shape[1::-1]) / 2
+    height = 1 / parallax.shrink - 1  # of a block, over its distance from the camera
+
+    def score(guess: Parallax) -> float:
+        drift = np.log((1 / guess.shrink - 1) / height)
+        return float(support(guess) - 10 * np.sum(((guess.nadir_px - centre_px) / diagonal_px) ** 2) - 3 * drift**2)
+
+    steps = np.array([0, -1, 1, -2, 2, -3, 3])
+    for stride in (0.02, 0.007):
+        shrinks = 1 / (1 + (1 / parallax.shrink - 1) * np.exp(steps * stride * 6))
+        parallax = max((replace(parallax, shrink=shrink) for shrink in shrinks), key=score)
+        for axis in np.eye(2):
+            nadirs = parallax.nadir_px + steps[:, None] * axis * stride * diagonal_px
+            parallax = max((replace(parallax, nadir_px=(x, y)) for x, y in nadirs), key=score)
+    return parallax
