@@ -1,0 +1,1 @@
+"""The commands. They join the other packages and hold no logic of their own."""

@@ -1,0 +1,65 @@
+"""What every command shares: errors as exit codes, plain output, and progress."""
+
+import time
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import click
+
+from woodencube.geometry.errors import WoodenCubeError
+
+T = TypeVar("T")
+_LOG_EVERY_S = 15
+
+
+class Commands(click.Group):
+    """Shows faults of the input and of the disk as messages, with exit status 1."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (WoodenCubeError, OSError) as error:
+            raise click.ClickException(_printable(str(error))) from error
+
+
+def say(text: str) -> None:
+    click.echo(_printable(text))
+
+
+def warn(text: str) -> None:
+    click.echo(_printable(text), err=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _printable(text: str) -> str:
+    """Names from files must not act on the terminal."""
+    return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
+
+
+def with_progress(items: Sequence[T], title: str, *, shown: bool = True) -> Iterator[T]:
+    """Yield the items, showing the time left: as a bar on a terminal, as occasional lines in a log."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        progress.TextColumn(title),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+    )
+    hidden = not (shown and console.is_terminal)
+    with progress.Progress(*columns, console=console, transient=True, disable=hidden, speed_estimate_period=120) as bar:
+        task, logged_s = bar.add_task(title, total=len(items)), time.monotonic()
+        for done, item in enumerate(items, start=1):
+            yield item
+            bar.advance(task)
+            left_s = bar.tasks[0].time_remaining
+            if shown and hidden and left_s and time.monotonic() - logged_s > _LOG_EVERY_S:
+                warn(f"{title} {done}/{len(items)}, {timedelta(seconds=left_s)} left")
+                logged_s = time.monotonic()
