@@ -71,7 +71,7 @@ def denoise(binary: Raster, *, opening_cells: int = 3, least_share: float = 1) -
     if count < 2:
         return None
     areas = stats[1:, cv2.CC_STAT_AREA]
-    cells = np.append(False, areas >= least_share * areas.max()).astype(np.uint8)[parts]
+    cells = np.append(False, areas >= least_share * areas.max()).astype(np.uint8).take(np.asarray(parts, np.int32))
     rim = np.concatenate(cv2.findContours(cells, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
     corners = (rim.reshape(-1, 1, 2) + _PIXEL_CORNERS).reshape(-1, 2)
     return Region(Raster(cells, binary.xyxy_px), convex_hull(corners) * binary.cell_px + binary.xyxy_px[:2])

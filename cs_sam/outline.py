@@ -51,7 +51,8 @@ def _box_along_edges(region: Region, image_shape: tuple[int, ...]) -> tuple[Floa
 
     def lengths_facing(angles_rad: Floats, period: int) -> Floats:
         closeness = np.exp((np.cos(period * (normals_rad - angles_rad[:, None])) - 1) / (period * np.radians(6)) ** 2)
-        return closeness @ lengths_px
+        lengths: Floats = closeness @ lengths_px
+        return lengths
 
     angle_rad = _ANGLES_RAD[lengths_facing(_ANGLES_RAD, 4).argmax()]
     return enclosing_boxes(hull, np.array([angle_rad]))[0], lengths_facing(angle_rad + np.arange(4) * np.pi / 2, 1)

@@ -1,5 +1,6 @@
 """How the side faces of blocks show in one image taken from above."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -24,7 +25,7 @@ class Parallax:
 
 def guess_parallax(hulls: Sequence[Floats], boxes: Floats, image_shape: tuple[int, ...]) -> Parallax:
     """A first guess from outlines alone: side faces cut two corners off the box round a silhouette."""
-    diagonal_px, centre_px = np.hypot(*image_shape[:2]), np.array(image_shape[1::-1]) / 2
+    diagonal_px, centre_px = math.hypot(*image_shape[:2]), np.array(image_shape[1::-1]) / 2
     # A cube is as high as it is wide, and a usual lens has a focal length near the image's diagonal.
     usual = np.median(boxes[:, 2:4].min(axis=1)) / diagonal_px
     shifts = np.linspace(-0.15, 0.15, 11)
@@ -47,7 +48,7 @@ def guess_parallax(hulls: Sequence[Floats], boxes: Floats, image_shape: tuple[in
 
 def refine_parallax(parallax: Parallax, support: Callable[[Parallax], float], image_shape: tuple[int, ...]) -> Parallax:
     """The nearby parallax with most support, the nadir being drawn gently to the image's centre."""
-    diagonal_px, centre_px = np.hypot(*image_shape[:2]), np.array(image_shape[1::-1]) / 2
+    diagonal_px, centre_px = math.hypot(*image_shape[:2]), np.array(image_shape[1::-1]) / 2
     height = 1 / parallax.shrink - 1  # of a block, over its distance from the camera
 
     def score(guess: Parallax) -> float:

@@ -18,7 +18,7 @@ from woodencube.geometry.sides import move_sides
 _TURNS_RAD = np.radians(np.linspace(-30, 30, 121))
 _OUTWARDS = np.array([[-1.0, 0], [0, -1], [1, 0], [0, 1]])  # the sides of (x0, y0, x1, y1)
 _LEAST_PROMPTS = 3  # fewer say nothing about how they were drawn
-_AGREEMENT_PX = (-2.0, 0.5)  # masks err on the fat side
+_ROUNDING_PX, _FAT_PX = 0.5, 2.0
 _TIGHT_SHARE = 0.025
 
 
@@ -30,14 +30,18 @@ def fit_rectangles(regions: Sequence[Region], prompts_xyxy: Sequence[Floats | No
     if len(prompted) < _LEAST_PROMPTS:
         return boxes
 
+    hull_gaps_px = {index: _gaps(regions[index].hull, xyxy) for index, xyxy in prompted.items()}
+    hull_gap_px = np.median(list(hull_gaps_px.values()))
     corner_gap_px = np.median([_gaps(box_to_quad(boxes[index]), xyxy) for index, xyxy in prompted.items()])
-    if _AGREEMENT_PX[0] <= corner_gap_px <= _AGREEMENT_PX[1]:  # the prompts enclose oriented boxes
+    # Prompts that enclose oriented boxes meet the boxes' corners, but for the masks' fat.
+    overshoot_px = min(hull_gap_px, 0) - corner_gap_px
+    if corner_gap_px <= _ROUNDING_PX and overshoot_px <= max(_FAT_PX, hull_gap_px):
         for index, xyxy in prompted.items():
             boxes[index] = _inscribe(*candidates[index], xyxy)
         return boxes
 
     sizes_px = [np.sqrt(box[2] * box[3]) for box in boxes]
-    gap = np.median([_gaps(regions[index].hull, xyxy) / sizes_px[index] for index, xyxy in prompted.items()])
+    gap = np.median([gaps / sizes_px[index] for index, gaps in hull_gaps_px.items()])
     if 0 < gap <= _TIGHT_SHARE:  # the prompts touch the objects: meet them half way
         return [move_sides(box, np.full(4, gap / 2 * size)) for box, size in zip(boxes, sizes_px, strict=True)]
     return boxes

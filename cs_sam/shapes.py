@@ -12,8 +12,9 @@ import numpy as np
 from woodencube.cs_sam.blocks import Block, fit_blocks
 from woodencube.cs_sam.masks import Region
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.boxes import box_to_quad, envelope, min_area_box
+from woodencube.geometry.boxes import box_to_quad, directions, envelope, min_area_box
 from woodencube.geometry.edges import LOG_LEVELS
+from woodencube.geometry.overlap import polygon_iou
 from woodencube.geometry.raster import crop
 
 _LEAST_SIDE_PX = 24  # below this, side faces are a pixel or two wide
@@ -54,13 +55,23 @@ def _one_material(image: Rgb, region: Region, box: Floats) -> float:
 
 def _block_shaped(image: Rgb, region: Region, block: Block) -> float:
     vote = np.clip((block.mean_edge - 0.7) / 0.15, -4, 1) + np.clip((block.mask_iou - 0.9) / 0.03, -3, 1)
+    vote += np.clip((0.94 - _roundness(region.hull)) / 0.01, -6, 0)
     if abs(np.log(block.box[2] / block.box[3])) < 0.03:
-        return float(vote + 1)
+        return float(vote + 2)
     # An oblong's side face could be a painted stripe or a row of pins, unless its shade differs.
     top, sides = _colours(image, block.box[2:4].min(), [box_to_quad(block.box), region.hull])
     if len(top) and len(sides) > 0.15 * len(top):
         vote += np.clip((abs(np.median(top.mean(axis=1)) - np.median(sides.mean(axis=1))) - 0.1) / 0.025, -4, 0)
     return float(vote - 1)
+
+
+def _roundness(hull: Floats) -> float:
+    """IoU with the ellipse of the same moments: 1 for a disc, 0.83 for a square."""
+    centred = hull - hull.mean(axis=0)
+    moments = cv2.moments(centred.astype(np.float32))
+    area, xx, xy, yy, x, y = (moments[name] for name in ("m00", "mu20", "mu11", "mu02", "m10", "m01"))
+    stretch = 2 * np.linalg.cholesky(np.array([[xx, xy], [xy, yy]]) / area)
+    return polygon_iou(centred, directions(np.linspace(0, 2 * np.pi, 48)) @ stretch.T + np.array([x, y]) / area)
 
 
 def _colours(image: Rgb, size_px: float, outlines: list[Floats]) -> list[Floats]:

@@ -32,7 +32,7 @@ def check_image(path: Path) -> None:
                 width, height = header(file).size
                 break
         else:
-            raise WoodenCubeError(f"{path}: not a JPEG, PNG, BMP or TIFF image, or its header is damaged")
+            raise WoodenCubeError(f"{path}: not a JPEG, PNG, BMP or TIFF of 8 or 16 bits, or its header is damaged")
     if max(width, height) > MAX_SIDE_PX:
         raise WoodenCubeError(f"{path}: {width} x {height} is over the limit of {MAX_SIDE_PX} pixels a side; tile it")
 
@@ -42,7 +42,7 @@ def read_image(path: str | Path) -> Rgb:
     path = Path(path)
     check_image(path)
     try:
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
         if pixels is None:
             raise WoodenCubeError("the image is damaged or cut short")
         rgb = as_rgb(pixels)
@@ -65,7 +65,7 @@ def as_rgb(pixels: np.ndarray) -> Rgb:
     pixels = np.ascontiguousarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]])
     if pixels.dtype == np.uint16:
         bits = max(int(pixels.max()).bit_length(), 8)
-        pixels = cv2.convertScaleAbs(pixels, alpha=255 / (2**bits - 1))
+        return np.asarray(cv2.convertScaleAbs(pixels, alpha=255 / (2**bits - 1)), np.uint8)
     return pixels
 
 

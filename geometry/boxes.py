@@ -25,7 +25,8 @@ def box_to_quad(boxes: ArrayLike) -> Floats:
     local = _UNIT_CORNERS * boxes[..., None, 2:4]
     along = directions(boxes[..., None, 4])
     across = directions(boxes[..., None, 4] + np.pi / 2)
-    return boxes[..., None, :2] + local[..., :1] * along + local[..., 1:] * across
+    quads: Floats = boxes[..., None, :2] + local[..., :1] * along + local[..., 1:] * across
+    return quads
 
 
 def canonical_box(boxes: ArrayLike) -> Floats:
@@ -60,7 +61,8 @@ def xyxy_to_quad(xyxy: ArrayLike) -> Floats:
 def convex_hull(points: ArrayLike) -> Floats:
     """The hull's vertices in order, for points of shape (N, 2)."""
     points = np.asarray(points, dtype=float)
-    return points[cv2.convexHull((points - points[0]).astype(np.float32), returnPoints=False).ravel()]
+    hull: Floats = points[cv2.convexHull((points - points[0]).astype(np.float32), returnPoints=False).ravel()]
+    return hull
 
 
 def enclosing_boxes(points: Floats, angles_rad: Floats) -> Floats:
@@ -83,7 +85,8 @@ def min_area_box(points: ArrayLike) -> Floats:
 def grow(xyxy: Floats, share: float) -> Floats:
     """Horizontal boxes with each side moved outwards by a share of the width or height."""
     margin = (xyxy[..., 2:] - xyxy[..., :2]) * share
-    return xyxy + np.concatenate([-margin, margin], axis=-1)
+    grown: Floats = xyxy + np.concatenate([-margin, margin], axis=-1)
+    return grown
 
 
 def clip_to_image(xyxy: Floats, image_shape: tuple[int, ...]) -> Floats:

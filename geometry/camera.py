@@ -36,4 +36,5 @@ class View:
     def rays(self, points_px: Floats) -> Floats:
         """Directions (..., 3) in the base frame through pixels (..., 2)."""
         local = (points_px - (self.width / 2, self.height / 2)) / self.focal_px
-        return np.concatenate([local, np.ones_like(local[..., :1])], axis=-1) @ self.base_T_camera[:3, :3].T
+        rays: Floats = np.concatenate([local, np.ones_like(local[..., :1])], axis=-1) @ self.base_T_camera[:3, :3].T
+        return rays

@@ -20,7 +20,8 @@ class Raster:
     @property
     def cell_px(self) -> Floats:
         """Width and height of one cell, in the image's pixels."""
-        return (self.xyxy_px[2:] - self.xyxy_px[:2]) / np.array(self.values.shape[1::-1], dtype=float)
+        size: Floats = (self.xyxy_px[2:] - self.xyxy_px[:2]) / np.array(self.values.shape[1::-1], dtype=float)
+        return size
 
     def sample(self, points_px: Floats) -> NDArray[Any]:
         """Interpolate at image points of shape (rows, columns, 2). The rim continues outwards."""

@@ -35,16 +35,18 @@ class Choice:
 
     def pick(self, table: Floats) -> Floats:
         """A table's values on the four chosen sides."""
-        return table[np.arange(4), self.turn, self.offsets]
+        values: Floats = table[np.arange(4), self.turn, self.offsets]
+        return values
 
 
 class SideSearch:
     """Strips along a box's four sides, ``reach_px`` to either side in steps of ``step_px``."""
 
     def __init__(self, box: Floats, reach_px: float, step_px: float, turns_rad: Floats) -> None:
+        step_px = min(step_px, reach_px / 2)
         self.box, self.step_px, self.turns_rad = box, step_px, turns_rad
         self.size_px = float(box[2:4].min())
-        steps = max(round(reach_px / step_px), 2)
+        steps = round(reach_px / step_px)
         self.offsets_px = np.arange(-steps, steps + 1) * step_px
         self.normals_rad = box[4] + np.arange(4) * np.pi / 2
         self.distances_px = box[[2, 3, 2, 3], None] / 2 + self.offsets_px

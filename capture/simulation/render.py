@@ -53,7 +53,8 @@ def _in_sight(scene: Scene, view: View) -> list[WoodenBlock]:
 
 def _pixel_centres(xyxy: Floats, subpixels: int = 1) -> Floats:
     xs, ys = (np.arange(xyxy[axis] * subpixels, xyxy[axis + 2] * subpixels) for axis in range(2))
-    return (np.stack(np.meshgrid(xs, ys), axis=-1) + 0.5) / subpixels
+    centres: Floats = (np.stack(np.meshgrid(xs, ys), axis=-1) + 0.5) / subpixels
+    return centres
 
 
 def _board(scene: Scene, view: View, wood: Wood, grain_rad: float) -> Floats:
@@ -73,7 +74,8 @@ def _board(scene: Scene, view: View, wood: Wood, grain_rad: float) -> Floats:
     shadow = shade([block.corners - block.corners[:, 2:] * to_light / to_light[2] for block in scene.blocks], 2.5)
     contact = shade([block.face(0) for block in scene.blocks], 4)
     lit = _AMBIENT * (1 - 0.85 * contact) + (1 - _AMBIENT) * to_light[2] * (1 - shadow)
-    return (albedo * lit[..., None]).astype(np.float32)
+    light: Floats = (albedo * lit[..., None]).astype(np.float32)
+    return light
 
 
 def _paint_block(light: Floats, block: WoodenBlock, scene: Scene, view: View, wood: Wood) -> None:

@@ -18,7 +18,8 @@ class Wood:
         def noise(along_mm: float, across_mm: float) -> Floats:
             spectrum = np.fft.rfft2(rng.standard_normal((_CELLS, _CELLS), np.float32))
             field = np.fft.irfft2(spectrum * np.exp(-20 * ((along * along_mm) ** 2 + (across * across_mm) ** 2)))
-            return (field / field.std()).astype(np.float32)
+            unit: Floats = (field / field.std()).astype(np.float32)
+            return unit
 
         phase = np.arange(_CELLS)[:, None] / _CELLS * rng.integers(25, 70) + noise(45, 12) * rng.uniform(0.5, 1.5)
         darkness = (

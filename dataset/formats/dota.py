@@ -12,7 +12,7 @@ from woodencube.dataset.labels import Label
 from woodencube.geometry.errors import WoodenCubeError
 
 _HEADER = re.compile(r"#|[A-Za-z][A-Za-z_ ]*:|x1\W+y1\W+x2\b", re.IGNORECASE)
-_FIELD = re.compile(r'"([^"]*)"|([^\s,;]+)')
+_FIELD = re.compile(r'"((?:[^"]|"")*)"(?![^\s,;])|([^\s,;]+)')
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _MOST_FAULTS = 20
 
@@ -46,7 +46,7 @@ def format_labels(labels: Iterable[Label]) -> str:
 
 def split_fields(line: str) -> list[str]:
     """Split at spaces, tabs, commas and semicolons outside double quotes."""
-    return [field for quoted, bare in _FIELD.findall(line) if (field := bare or quoted.strip())]
+    return [field for quoted, bare in _FIELD.findall(line) if (field := bare or quoted.replace('""', '"').strip())]
 
 
 def parse_numbers(fields: list[str]) -> list[float]:
@@ -60,7 +60,7 @@ def _quoted(name: str) -> str:
     """The name as it stands, unless reading it back would change it."""
     words = split_fields(name)
     plain = " ".join(words) == name and not (len(words) > 1 and _NUMBER.fullmatch(words[0]))
-    return name if plain else f'"{name}"'
+    return name if plain else '"' + name.replace('"', '""') + '"'
 
 
 def _parse(fields: list[str]) -> Label:
@@ -74,6 +74,8 @@ def _parse(fields: list[str]) -> Label:
         difficulty = float(words.pop())
     if len(words) > 1 and _NUMBER.fullmatch(words[0]):
         raise WoodenCubeError("more than 8 numbers before the class; decimals take a point, not a comma")
+    if len(words) > 8:
+        raise WoodenCubeError("too many values; are two objects on one line?")
     if difficulty not in (0, 1, 2):
         raise WoodenCubeError(f"the difficulty is {fields[-1]}, not 0, 1 or 2; if it is part of the class, add a 0")
     return Label(quad, " ".join(words), int(difficulty))
