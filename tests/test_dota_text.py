@@ -44,6 +44,9 @@ def test_classes(tmp_path, rest, name, difficulty):
     ("line", "cause"),
     [
         ("10 10 30 30 cube", "only 5 values"),
+        (f"{Q} cube 0".replace("10", "#VALUE!", 1), "not a number"),
+        (f"image: {Q} cube 0", "not a number"),
+        (f"{Q}  0".replace(" ", ","), "a value is missing"),
         (Q, "only 8 values"),
         (f"{Q} cube 0".replace("30", "nan", 1), "'nan' is not a number"),
         (f"{Q} cube 0".replace("30", "1e999", 1), "not a number"),
@@ -66,7 +69,7 @@ def test_other_encodings_are_named(tmp_path, encoding):
 
 def test_what_is_written_reads_back(tmp_path):
     rng = np.random.default_rng(0)
-    words = ["cube", "2", "a,b", "木", "x:y", "1e3", "=1+1", '3"', "#"]
+    words = ["cube", "2", "a,b", "a,,b", "木", "x:y", "1e3", "=1+1", '3"', "#"]
     labels = [
         Label(rng.uniform(-50, 3e4, (4, 2)), " ".join(rng.choice(words, rng.integers(1, 4))), int(rng.integers(3)))
         for _ in range(300)

@@ -11,8 +11,10 @@ from woodencube.dataset.files import read_text
 from woodencube.dataset.labels import Label
 from woodencube.geometry.errors import WoodenCubeError
 
-_HEADER = re.compile(r"#|[A-Za-z][A-Za-z_ ]*:|x1\W+y1\W+x2\b", re.IGNORECASE)
+_HEADER = re.compile(r"#( |$)|[a-z][a-z_ ]*:(?!(.* ){8})|x1\W+y1\W+x2\b", re.IGNORECASE)
 _FIELD = re.compile(r'"((?:[^"]|"")*)"(?![^\s,;])|([^\s,;]+)')
+_QUOTED = re.compile(r'"[^"]+"')
+_EMPTY_CELL = re.compile(r"""(^|[,;])[\s"]*[,;]\s*[^\s,;]""")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _MOST_FAULTS = 20
 
@@ -25,6 +27,8 @@ def read_labels(path: Path, check: Callable[[Label], None] | None = None) -> lis
         if not fields or _HEADER.match(" ".join(fields)):
             continue
         try:
+            if _EMPTY_CELL.search(_QUOTED.sub("x", line)):
+                raise WoodenCubeError("a value is missing between two separators")
             labels.append(_parse(fields))
             if check:
                 check(labels[-1])
