@@ -21,7 +21,7 @@ class Versioned(BaseModel, extra="forbid"):
     def load(cls, path: Path) -> Self:
         try:
             data = json.loads(read_text(path))
-            if data["format_version"] > FORMAT_VERSION:
+            if data.get("format_version", 1) > FORMAT_VERSION:
                 raise WoodenCubeError(
                     f"{path}: format version {data['format_version']} is from a newer woodencube; "
                     f"this one reads up to {FORMAT_VERSION}, so upgrade it"
@@ -30,7 +30,7 @@ class Versioned(BaseModel, extra="forbid"):
         except ValidationError as error:
             fault = error.errors()[0]
             raise WoodenCubeError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, AttributeError, TypeError) as error:
             raise WoodenCubeError(f"{path}: damaged, or not a woodencube file ({error})") from error
 
     def save(self, path: Path) -> None:

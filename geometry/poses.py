@@ -1,0 +1,35 @@
+"""Rigid poses: 4 x 4 matrices in millimetres inside, KUKA's XYZABC in files."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, FiniteFloat
+from scipy.spatial.transform import Rotation
+
+from woodencube.geometry.arrays import Floats
+
+Pose = Floats
+"""``a_T_b`` maps points from frame b into frame a."""
+
+
+class Xyzabc(BaseModel, frozen=True, extra="forbid"):
+    """Millimetres and degrees, with the rotation Rz(A) Ry(B) Rx(C)."""
+
+    X: FiniteFloat
+    Y: FiniteFloat
+    Z: FiniteFloat
+    A: FiniteFloat
+    B: FiniteFloat
+    C: FiniteFloat
+
+    @classmethod
+    def from_pose(cls, pose: Pose) -> Self:
+        a, b, c = Rotation.from_matrix(pose[:3, :3]).as_euler("ZYX", degrees=True, suppress_warnings=True)
+        return cls(X=pose[0, 3], Y=pose[1, 3], Z=pose[2, 3], A=a, B=b, C=c)
+
+    @property
+    def pose(self) -> Pose:
+        pose = np.eye(4)
+        pose[:3, :3] = Rotation.from_euler("ZYX", [self.A, self.B, self.C], degrees=True).as_matrix()
+        pose[:3, 3] = self.X, self.Y, self.Z
+        return pose
