@@ -1,0 +1,127 @@
+"""Finding a board's corners: roughly with OpenCV, then exactly, as centres of symmetry."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import map_coordinates
+from scipy.spatial import KDTree
+
+from woodencube.geometry.arrays import Bools, Floats, Ints
+
+Grey = NDArray[np.uint8]
+
+_SEARCH_SIDES_PX = (1000, 2000, 500, 4000)
+_FEWEST_CORNERS = 8
+_REACH = 0.4
+"""Of the window about a corner, in squares."""
+_MOST_ASYMMETRY = 0.35
+"""The difference between a window and itself turned half round, as a share of its contrast."""
+
+
+@dataclass(frozen=True, eq=False)
+class Corners:
+    """``ids`` index ``Target.points_mm``. Pixels follow OpenCV: (0, 0) is the first pixel's centre."""
+
+    ids: Ints
+    pixels: Floats
+
+
+def find_chessboard(grey: Grey, columns: int, rows: int) -> Corners | None:
+    for rough in _rough_grids(grey, columns, rows):
+        grid = rough.reshape(rows, columns, 2)
+        if np.linalg.det([grid[0, -1] - grid[0, 0], grid[-1, 0] - grid[0, 0]]) < 0:
+            grid = grid[:, ::-1]  # Listed as if seen from behind.
+        corners = _refined(grey, Corners(np.arange(rows * columns), grid.reshape(-1, 2)), columns, _REACH)
+        if corners and len(corners.ids) >= 0.8 * rows * columns:
+            return corners
+    return None
+
+
+def find_charuco(grey: Grey, board: cv2.aruco.CharucoBoard) -> Corners | None:
+    clear = (1 - board.getMarkerLength() / board.getSquareLength()) / 2
+    for legacy in (False, True):  # Before OpenCV 4.6, boards with an even number of rows began with a white square.
+        board.setLegacyPattern(legacy)
+        for small, scale in _sizes(grey):
+            pixels, ids, _, _ = cv2.aruco.CharucoDetector(board).detectBoard(small)
+            if ids is not None and len(ids) >= _FEWEST_CORNERS:
+                rough = Corners(np.asarray(ids, int).ravel(), (pixels.reshape(-1, 2) + 0.5) * scale - 0.5)
+                if corners := _refined(grey, rough, board.getChessboardSize()[0] - 1, 0.7 * clear):
+                    return corners
+    return None
+
+
+def _sizes(grey: Grey) -> Iterator[tuple[Grey, Floats]]:
+    """Smaller copies, which are quicker to search and hide blur and noise, each with its pixels' size."""
+    for factor in dict.fromkeys(min(side / max(grey.shape), 1) for side in _SEARCH_SIDES_PX):
+        size = np.maximum(np.round(np.array(grey.shape[::-1]) * factor), 16).astype(int)
+        yield (
+            np.asarray(cv2.resize(grey, size.tolist(), interpolation=cv2.INTER_AREA), np.uint8),
+            grey.shape[::-1] / size,
+        )
+
+
+def _rough_grids(grey: Grey, columns: int, rows: int) -> Iterator[Floats]:
+    """Each of OpenCV's two detectors finds boards that the other misses."""
+    for small, scale in _sizes(grey):
+        for find, flags in (
+            (cv2.findChessboardCornersSB, cv2.CALIB_CB_EXHAUSTIVE),
+            (cv2.findChessboardCornersSB, cv2.CALIB_CB_EXHAUSTIVE | cv2.CALIB_CB_NORMALIZE_IMAGE),
+            (cv2.findChessboardCorners, cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_FAST_CHECK),
+        ):
+            found, pixels = find(small, (columns, rows), flags=flags)
+            if found:
+                yield (pixels.reshape(-1, 2) + 0.5) * scale - 0.5
+
+
+def _refined(grey: Grey, rough: Corners, columns: int, width: float) -> Corners | None:
+    """The corners that are clean crossings, if enough are. ``width`` is the clear strip beside an edge, in squares."""
+    cells = np.stack([rough.ids % columns, rough.ids // columns], axis=1).astype(float)
+    if not _spans_a_plane(cells):
+        return None
+    # Each corner's own two edges, from an affine fit to its neighbours.
+    near = KDTree(cells).query(cells, k=min(9, len(cells)))[1]
+    design = np.concatenate([cells[near] - cells[:, None], np.ones((*near.shape, 1))], axis=2)
+    affine = np.linalg.pinv(design) @ rough.pixels[near]
+    edges_px = affine[:, :2]
+    square_px = np.linalg.norm(edges_px, axis=2).min(axis=1)
+
+    along = np.linspace(-_REACH, _REACH, 20)
+    across = np.linspace(-width, width, 20 if width >= _REACH else 8)
+    strip = np.stack(np.meshgrid(along[10:], across), axis=2).reshape(-1, 2)
+    window = strip if width >= _REACH else np.concatenate([strip, strip[:, ::-1]])
+    # Blur as wide as the gaps between samples, so that every pixel counts.
+    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), max(0.8, 0.025 * float(np.median(square_px))))
+    pixels, symmetric = _centres_of_symmetry(np.asarray(smooth, np.float32), rough.pixels, window @ edges_px)
+    good = symmetric & (np.linalg.norm(pixels - affine[:, 2], axis=1) < 0.3 * square_px)
+    return Corners(rough.ids[good], pixels[good]) if _spans_a_plane(cells[good]) else None
+
+
+def _spans_a_plane(cells: Floats) -> bool:
+    return len(cells) >= _FEWEST_CORNERS and bool(np.linalg.eigvalsh(np.cov(cells.T))[0] > 0.2)
+
+
+def _centres_of_symmetry(image: Floats, start: Floats, offsets: Floats) -> tuple[Floats, Bools]:
+    """Move each point (N, 2) until the image is the same at plus and minus its offsets (N, K, 2).
+
+    Two crossing edges have that symmetry under any tilt, blur, or response of the sensor. A slope
+    in the lighting is fitted too, as it would pull the point aside.
+    """
+    layers = (image, *(cv2.Sobel(image, cv2.CV_32F, x, 1 - x, ksize=1, scale=0.5) for x in (1, 0)))
+    centres = start.astype(float)
+    for _ in range(6):
+        places = centres[:, None] + np.stack([offsets, -offsets])
+        inside = ((places >= 1) & (places <= np.array(image.shape[::-1]) - 2)).all(axis=(0, 3))
+        indices = np.moveaxis(places[..., ::-1], -1, 0)
+        one, other = np.stack([map_coordinates(each, indices, float, order=1) for each in layers], axis=-1)
+        difference, level = (one - other) * inside[..., None], (one + other)[..., :1] * inside[..., None]
+        jacobian = np.concatenate([difference[..., 1:], level * offsets], axis=2)
+        step = -np.linalg.pinv(jacobian.mT @ jacobian, hermitian=True) @ (jacobian.mT @ difference[..., :1])
+        centres += step[:, :2, 0]
+        if np.abs(step[:, :2]).max() < 0.005:
+            break
+    asymmetry = np.sqrt(np.mean((difference[..., :1] + jacobian @ step) ** 2, axis=(1, 2)))
+    contrast = level.std(axis=(1, 2))
+    return centres, (asymmetry < _MOST_ASYMMETRY * contrast) & (inside.mean(axis=1) > 0.5)

@@ -1,0 +1,114 @@
+"""``cube-capture calibrate``. It imports what it needs when run, so that ``--help`` is quick."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from woodencube.cli.console import count, say, warn, with_progress
+
+if TYPE_CHECKING:
+    from woodencube.capture.calibration import CalibrationFile, Target
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("--cell", type=_FILE, help="Drive the arm of this cell.toml round the board.")
+@click.option("--sim", is_flag=True, help="Drive the simulated cell.")
+@click.option("--dry-run", is_flag=True, help="Check and draw the drive, without moving.")
+@click.option("--images", type=click.Path(exists=True, file_okay=False, path_type=Path), help="A folder of images.")
+@click.option("--poses", type=_FILE, help="The flange's pose for each image, in name order: 4 x 4 or KUKA XYZABC.")
+@click.option("--board", metavar="COLUMNSxROWS", help="The board's inner corners, such as 24x17.")
+@click.option("--square-mm", type=float, help="The side of a square.")
+@click.option("--marker-mm", type=float, help="The side of a marker, for a ChArUco board.")
+@click.option("--dictionary", default="DICT_5X5_1000", show_default=True, help="A ChArUco board's markers.")
+@click.option(
+    "--mount",
+    type=click.Choice(["flange", "base"]),
+    default="flange",
+    show_default=True,
+    help="The camera rides on the flange, or is fixed while the arm holds the board.",
+)
+@click.option("--unit", type=click.Choice(["m", "mm"]), help="Of the poses.  [default: from the board's size]")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), default="calibration.json", show_default=True)
+@click.pass_context
+def calibrate(context: click.Context, cell: Path | None, sim: bool, dry_run: bool, out: Path, **files: Any) -> None:
+    """Find the lens, the camera's pose and the board's plane.
+
+    Either drive the arm (--cell or --sim), or work from files (--images, --poses, --board and --square-mm).
+    """
+    given = [name for name in files if context.get_parameter_source(name) is not ParameterSource.DEFAULT]
+    if cell or sim:
+        if given or (cell and sim):
+            raise click.UsageError(f"{_flags([*given, 'sim'] if cell and sim else given)} cannot go with this drive.")
+        from woodencube.cli.capture_cell import drive_calibration
+
+        drive_calibration(cell, out, dry_run)
+    elif not given or dry_run:
+        raise click.UsageError(
+            "Give --cell cell.toml or --sim to drive an arm, or --images and no --dry-run for files."
+        )
+    elif missing := [name for name in ("images", "poses", "board", "square_mm") if files[name] is None]:
+        raise click.UsageError(f"To work from files, also give {_flags(missing)}.")
+    else:
+        _from_files(out, **files)
+
+
+def _from_files(out: Path, images: Path, poses: Path, mount: Any, unit: Any, **board: Any) -> None:
+    from woodencube.capture.calibration import calibrate
+    from woodencube.capture.calibration.recordings import read_recording
+    from woodencube.dataset import read_image
+
+    target = _target(**board)
+    paths, base_T_flanges = read_recording(images, poses)
+    if out.exists() and any(out.samefile(path) for path in (poses, *paths)):
+        raise click.UsageError(f"--out {out} would replace one of the inputs.")
+    pictures = map(read_image, with_progress(paths, "Finding the board"))
+    result = calibrate(pictures, base_T_flanges, target, mount, unit=unit, names=[path.name for path in paths])
+    result.save(out)
+    unit_name = {"m": "metres", "mm": "millimetres"}[result.pose_unit]
+    say(f"The poses are in {unit_name}, {'as given' if unit else 'inferred from the size of the board (see --unit)'}.")
+    report(result)
+    say(f"Calibration: {out}")
+    say("Next: name it in cell.toml, then cube-capture run --cell cell.toml --out DATASET")
+
+
+def report(result: "CalibrationFile") -> None:
+    """Say what was found, and how well."""
+    for name, reason in result.left_out.items():
+        warn(f"Left out {name}, with its pose: {reason}.")
+    errors, (fx, _, cx), (_, fy, cy) = result.errors, *result.camera.matrix[:2]
+    holder, pose = ("flange", result.camera_in_flange) if result.camera_in_flange else ("base", result.camera_in_base)
+    assert pose
+    say(f"Lens, from {count(result.views, 'view')}: focal length {fx:.1f}, {fy:.1f} px, centre {cx:.1f}, {cy:.1f} px")
+    say(f"Camera in the {holder}: {', '.join(f'{axis} {value:z.3f}' for axis, value in pose)}")
+    say(f"  standard error {errors.camera_mm:.3f} mm, {errors.camera_deg:.3f} degrees")
+    say(f"Error of the lens alone:     {errors.lens_px:.3f} px")
+    say(f"Error on the fitted views:   {errors.reprojection_px:.3f} px, scatter {result.scatter_mm:.3f} mm")
+    say(f"Error on held-out views:     {errors.held_out_px:.3f} px, {errors.held_out_mm:.3f} mm")
+    say(f"The arm measures a square as {result.measured_square_mm:.3f} mm (given: {result.target.square_mm:g}).")
+    if result.board_z_mm is not None:
+        say(f"The board's face is at z = {result.board_z_mm:z.2f} mm.")
+    elif result.camera_in_flange:
+        say("The board does not lie level, so board_z_mm is left out; target_in_base has its plane.")
+
+
+def _target(board: str, **sizes: Any) -> "Target":
+    from pydantic import ValidationError
+
+    from woodencube.capture.calibration import Target
+
+    if not (match := re.fullmatch(r"(\d+) *[xX\u00d7] *(\d+)", board)):
+        raise click.UsageError(f"--board takes the inner corners as COLUMNSxROWS, such as 24x17, not {board!r}.")
+    try:
+        return Target(columns=int(match[1]), rows=int(match[2]), **sizes)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise click.UsageError(": ".join(["The board", *map(str, fault["loc"]), fault["msg"]])) from error
+
+
+def _flags(names: list[str]) -> str:
+    return ", ".join(f"--{name.replace('_', '-')}" for name in names)
