@@ -1,6 +1,7 @@
 """``scenes/<name>.json``: the views of one arrangement of objects, with their poses and settings."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
@@ -17,11 +18,26 @@ class Frame(BaseModel, extra="forbid"):
     flange_in_base: Xyzabc
     exposure_us: PositiveFloat | None = None
     gain_db: FiniteFloat | None = None
+    white_balance: tuple[FiniteFloat, FiniteFloat, FiniteFloat] | None = None
+    aperture: PositiveFloat | None = None
+    focus: str | None = None
+    blur_px: FiniteFloat | None = None
+    clipped_share: FiniteFloat | None = None
+    flags: tuple[Literal["blurred", "clipped"], ...] | None = None
     calibration: Calibration | None = None
+
+
+class Recording(BaseModel, extra="forbid"):
+    """How far ``cube-capture run`` has come with a scene. ``sweep`` is a digest of the views that it planned."""
+
+    sweep: str
+    finished: bool = False
+    simulated: bool = False
 
 
 class SceneRecord(Versioned, Calibration):
     cube_edge_mm: PositiveFloat | None = None
+    recording: Recording | None = None
     frames: list[Frame]
 
     def calibration_of(self, frame: Frame) -> Calibration:
