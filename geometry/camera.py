@@ -1,40 +1,88 @@
-"""The pinhole camera, and where it stands."""
+"""Between points in space and pixels, through a lens with OpenCV's distortion model.
+
+Pixels here are the package's own: the first pixel's centre is (0.5, 0.5). A *slope* is the (x/z, y/z)
+of a ray in the camera's frame, which looks along +z with x right and y down.
+"""
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from woodencube.geometry.arrays import Floats
+from woodencube.geometry.calibration import Intrinsics
+from woodencube.geometry.poses import Pose
+
+_UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-8)
+
+
+def pinhole(width: int, height: int, focal_px: float) -> Intrinsics:
+    """An ideal camera, with its axis through the middle of the image."""
+    matrix = ((focal_px, 0, (width - 1) / 2), (0, focal_px, (height - 1) / 2), (0, 0, 1))
+    return Intrinsics(width=width, height=height, matrix=matrix)
+
+
+def slopes_to_pixels(slopes: Floats, camera: Intrinsics) -> Floats:
+    """Where rays (..., 2) land. The distortion model holds inside the image and a little beyond."""
+    if not slopes.size:
+        return np.empty(slopes.shape)
+    points = _homogeneous(slopes.astype(float)).reshape(-1, 3)
+    pixels, _ = cv2.projectPoints(points, np.zeros(3), np.zeros(3), np.array(camera.matrix), _coefficients(camera))
+    return np.asarray(pixels + 0.5, float).reshape(slopes.shape)
+
+
+def pixels_to_slopes(points_px: Floats, camera: Intrinsics) -> Floats:
+    """The rays that land on pixels (..., 2)."""
+    if not points_px.size:
+        return np.empty(points_px.shape)
+    pixels = points_px.astype(float).reshape(-1, 1, 2) - 0.5
+    # OpenCV 5 folded the function that takes a criterion into the plain one.
+    undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+    slopes = undistort(pixels, np.array(camera.matrix), _coefficients(camera), R=None, P=None, criteria=_UNTIL_EXACT)
+    return np.asarray(slopes, float).reshape(points_px.shape)
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """An ideal camera at ``base_T_camera`` (4 x 4, mm), looking along its +z, with x right and y down."""
+    """A camera, and where it stands."""
 
-    width: int
-    height: int
-    focal_px: float
-    base_T_camera: Floats
+    camera: Intrinsics
+    base_T_camera: Pose
 
-    @classmethod
-    def from_above(
-        cls, width: int, height: int, focal_px: float, position_mm: Floats, turn_rad: tuple[float, ...] = (0, 0, 0)
-    ) -> "View":
-        """A camera that looks down, then turns by a rotation vector in its own frame."""
-        base_T_camera = np.eye(4)
-        base_T_camera[:3, :3] = np.diag([1, -1, -1]) @ Rotation.from_rotvec(turn_rad).as_matrix()
-        base_T_camera[:3, 3] = position_mm
-        return cls(width, height, focal_px, base_T_camera)
+    @property
+    def position_mm(self) -> Floats:
+        return self.base_T_camera[:3, 3]
+
+    @property
+    def focal_px(self) -> float:
+        return (self.camera.matrix[0][0] + self.camera.matrix[1][1]) / 2
+
+    def to_camera(self, points_mm: Floats) -> Floats:
+        """Points (..., 3) of the base frame in the camera's frame."""
+        local: Floats = (points_mm - self.position_mm) @ self.base_T_camera[:3, :3]
+        return local
 
     def project(self, points_mm: Floats) -> Floats:
-        """Pixels (..., 2) of points (..., 3) in the base frame."""
-        local = (points_mm - self.base_T_camera[:3, 3]) @ self.base_T_camera[:3, :3]
-        pixels: Floats = local[..., :2] / local[..., 2:] * self.focal_px + (self.width / 2, self.height / 2)
-        return pixels
+        """Pixels (..., 2) of points (..., 3) in the base frame. NaN for points that are not in front."""
+        local = self.to_camera(points_mm)
+        return slopes_to_pixels(local[..., :2] / np.where(local[..., 2:] > 0, local[..., 2:], np.nan), self.camera)
 
     def rays(self, points_px: Floats) -> Floats:
-        """Directions (..., 3) in the base frame through pixels (..., 2)."""
-        local = (points_px - (self.width / 2, self.height / 2)) / self.focal_px
-        rays: Floats = np.concatenate([local, np.ones_like(local[..., :1])], axis=-1) @ self.base_T_camera[:3, :3].T
+        """Directions (..., 3) in the base frame through pixels (..., 2), each advancing 1 along the camera's axis."""
+        rays: Floats = _homogeneous(pixels_to_slopes(points_px, self.camera)) @ self.base_T_camera[:3, :3].T
         return rays
+
+    def back_project(self, points_px: Floats, z_mm: float) -> Floats:
+        """The points (..., 3) at a height that pixels (..., 2) show. NaN where a ray never reaches that height."""
+        rays, drop_mm = self.rays(points_px), z_mm - self.position_mm[2]
+        climb = np.where(rays[..., 2:] * drop_mm > 0, rays[..., 2:], np.nan)
+        points: Floats = self.position_mm + rays * drop_mm / climb
+        return points
+
+
+def _homogeneous(slopes: Floats) -> Floats:
+    return np.concatenate([slopes, np.ones_like(slopes[..., :1])], axis=-1)
+
+
+def _coefficients(camera: Intrinsics) -> Floats:
+    return np.array(camera.distortion or (0, 0, 0, 0), float)

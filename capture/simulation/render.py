@@ -1,132 +1,146 @@
-"""Cast a ray through each pixel: side faces, notched edges, soft shadows and sensor noise."""
+"""The light that reaches the sensor, as linear RGB: the board first, then each thing on it, far to near."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from woodencube.capture.simulation.scene import Scene, WoodenBlock
-from woodencube.capture.simulation.wood import Wood
-from woodencube.dataset.labels import Label
+from woodencube.capture.simulation.faces import visible_faces
+from woodencube.capture.simulation.optics import Sheet, Window, blur, blur_px, coverage, rays_of, sample
+from woodencube.capture.simulation.scene import AMBIENT, Scene
+from woodencube.capture.simulation.wood import CELL_MM, wood_of
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.boxes import canonical_quad, clip_to_image, convex_hull, envelope
+from woodencube.geometry.boxes import convex_hull, directions, xyxy_to_quad
 from woodencube.geometry.camera import View
+from woodencube.geometry.poses import Pose
 
-_AMBIENT = 0.45
-_SUBPIXELS = 2  # on blocks, whose edges the labels are measured against
-_MARCH_MM = 0.7
+if TYPE_CHECKING:
+    from woodencube.capture.calibration.target import Target
 
+STRIP_ROWS = 32
+"""Whole images are worked through in strips that stay in the processor's cache."""
 
-def render(scene: Scene, view: View, *, exposure: float = 1.0, noise: float = 0.012) -> Rgb:
-    """The picture that a camera would take."""
-    rng, wood = np.random.default_rng([scene.seed, 2]), Wood(scene.seed)
-    light = _board(scene, view, wood, rng.uniform(0, np.pi))
-    camera_mm = view.base_T_camera[:2, 3]
-    for block in sorted(scene.blocks, key=lambda block: -np.hypot(*(camera_mm - (block.x_mm, block.y_mm)))):
-        _paint_block(light, block, scene, view, wood)
-    light = cv2.GaussianBlur(light * exposure, (0, 0), 0.6).astype(np.float32)
-    light += noise * np.sqrt(light) * rng.standard_normal(light.shape, np.float32)
-    return np.rint(255 * np.clip(light, 0, 1) ** (1 / 2.2)).astype(np.uint8)
+_ROOM = 0.08  # the light from beyond the board's horizon
+_INK, _PAPER = 0.03, 0.62
+_SHADOW_CELL_MM = 0.5
+_MOST_TEXELS = 4500
 
 
-def true_labels(scene: Scene, view: View) -> list[Label]:
-    """The top face of each block in sight. Those that the border cuts are difficult."""
-    labels = []
-    for block in _in_sight(scene, view):
-        quad = canonical_quad(view.project(block.top))
-        labels.append(Label(quad, block.kind, int(((quad < 0) | (quad > (view.width, view.height))).any())))
-    return labels
-
-
-def silhouettes(scene: Scene, view: View) -> list[Floats]:
-    """The outline of each block of :func:`true_labels`, side faces included."""
-    return [convex_hull(view.project(block.corners)) for block in _in_sight(scene, view)]
-
-
-def _in_sight(scene: Scene, view: View) -> list[WoodenBlock]:
-    frame = np.array([[0, 0], [view.width, 0], [view.width, view.height], [0, view.height]], np.float32)
-    return [
-        block
-        for block in scene.blocks
-        if cv2.intersectConvexConvex(view.project(block.top).astype(np.float32), frame)[0] > 0
-    ]
-
-
-def _pixel_centres(xyxy: Floats, subpixels: int = 1) -> Floats:
-    xs, ys = (np.arange(xyxy[axis] * subpixels, xyxy[axis + 2] * subpixels) for axis in range(2))
-    centres: Floats = (np.stack(np.meshgrid(xs, ys), axis=-1) + 0.5) / subpixels
-    return centres
-
-
-def _board(scene: Scene, view: View, wood: Wood, grain_rad: float) -> Floats:
-    origin = view.base_T_camera[:3, 3]
-    rays = view.rays(_pixel_centres(np.array([0, 0, view.width, view.height])))
-    x, y = (origin[axis] - rays[..., axis] * origin[2] / rays[..., 2] for axis in range(2))
-    albedo = wood.albedo(x * np.cos(grain_rad) + y * np.sin(grain_rad), y * np.cos(grain_rad) - x * np.sin(grain_rad))
-
-    def shade(outlines_mm: list[Floats], softness_mm: float) -> Floats:
-        cover = np.zeros((view.height, view.width), np.float32)
-        for outline in outlines_mm:
-            cv2.fillConvexPoly(cover, np.rint(convex_hull(view.project(outline))).astype(np.int32), (1,))
-        width = int(3 * softness_mm * view.focal_px / origin[2]) | 1
-        return np.asarray(cv2.blur(cv2.blur(cover, (width, width)), (width, width)), np.float32)
-
-    to_light = scene.to_light
-    shadow = shade([block.corners - block.corners[:, 2:] * to_light / to_light[2] for block in scene.blocks], 2.5)
-    contact = shade([block.face(0) for block in scene.blocks], 4)
-    lit = _AMBIENT * (1 - 0.85 * contact) + (1 - _AMBIENT) * to_light[2] * (1 - shadow)
-    light: Floats = (albedo * lit[..., None]).astype(np.float32)
+def render_scene(scene: Scene, view: View, focus_mm: float | None) -> Floats:
+    """The board, which is the plane z = 0, and its blocks."""
+    light = _board(scene, view, focus_mm)
+    distances = [np.hypot(*(view.position_mm[:2] - (block.x_mm, block.y_mm))) for block in scene.blocks]
+    for index in np.argsort(distances)[::-1].tolist():
+        _paint_block(light, scene, index, view, focus_mm)
     return light
 
 
-def _paint_block(light: Floats, block: WoodenBlock, scene: Scene, view: View, wood: Wood) -> None:
-    xyxy = clip_to_image(envelope(view.project(block.corners)).round() + np.array([-1, -1, 1, 1]), light.shape)
-    x0, y0, x1, y1 = xyxy.astype(int)
-    if x0 == x1 or y0 == y1:
+def paint_target(light: Floats, target: "Target", base_T_target: Pose, view: View, focus_mm: float | None) -> None:
+    """Lay a printed target over the picture. Its z axis points into the print, and its back is blank."""
+    x_axis, y_axis, z_axis, origin = base_T_target[:3].T
+    outline_mm = xyxy_to_quad(target.picture(1 / target.square_mm * 16)[1])
+    corners = view.to_camera(origin + outline_mm @ (x_axis, y_axis))
+    distance_mm, facing_mm = float(corners[:, 2].mean()), (origin - view.position_mm) @ z_axis
+    sigma_px, rays = blur_px(view, distance_mm, focus_mm), rays_of(view.camera)
+    window = rays.window(corners, 3 * sigma_px)
+    if window is None or distance_mm <= 0 or abs(facing_mm) < 0.01:
         return
-    base_R_block = Rotation.from_euler("z", block.yaw_rad).as_matrix()
-    origin = (view.base_T_camera[:3, 3] - (block.x_mm, block.y_mm, 0)) @ base_R_block
-    rays = view.rays(_pixel_centres(xyxy, _SUBPIXELS)) @ base_R_block
-    points, normals, hit = _trace(block, origin, rays)
 
-    # Each block is cut from its own part of the sheet, and keeps that part wherever it is seen from.
-    along, across, tint = np.random.default_rng([scene.seed, scene.blocks.index(block)]).uniform(0, 1, 3)
-    x, y, z = np.moveaxis(points, -1, 0)
-    albedo = wood.albedo(x + 0.2 * z + 300 * along, y + 0.8 * z + 300 * across) * (0.9 + 0.25 * tint)
-    buried = block.depth_mm(x, y) * (normals[..., 2] > 0)
-    sky = (0.6 + 0.4 * normals[..., 2]) * (0.55 + 0.45 * z / block.size_mm[2])
-    lit = (_AMBIENT * sky + (1 - _AMBIENT) * np.maximum(normals @ (scene.to_light @ base_R_block), 0)) * np.exp(
-        -((buried / 16) ** 2)
-    )
-    layers = np.concatenate([albedo * lit[..., None], np.ones_like(lit)[..., None]], axis=-1) * hit[..., None]
-    layers = cv2.resize(layers.astype(np.float32), (x1 - x0, y1 - y0), interpolation=cv2.INTER_AREA)
-    light[y0:y1, x0:x1] = light[y0:y1, x0:x1] * (1 - layers[..., 3:]) + layers[..., :3]
+    # About two texels to a pixel, in a few fixed steps so that the print is seldom drawn again.
+    px_per_mm = min(2 * view.focal_px / distance_mm, _MOST_TEXELS / np.ptp(outline_mm, axis=0).max())
+    texels_a_square = max(16 * round(px_per_mm * target.square_mm / 16), 16)
+    texels_a_px = texels_a_square / target.square_mm * distance_mm / view.focal_px
+    grey, xyxy_mm = _print(target, texels_a_square, round(max(0.45 * texels_a_px, 0.6), 1))
+    cell_mm = (xyxy_mm[2:] - xyxy_mm[:2]) / grey.shape[::-1]
+    sheet = Sheet(origin + (xyxy_mm[:2] + cell_mm / 2) @ (x_axis, y_axis), cell_mm[0] * x_axis, cell_mm[1] * y_axis)
+
+    slopes = rays.slopes[window]
+    layer = np.empty((*slopes.shape[:2], 2), np.float32)
+    for rows in strips(len(slopes)):
+        at = sheet.texels(view, slopes[rows])
+        white = sample(grey, at) if facing_mm > 0 else np.float32(255)
+        layer[rows, :, 1] = cover = coverage(slopes[rows], corners, view.focal_px)
+        layer[rows, :, 0] = (np.float32((_PAPER - _INK) / 255) * white + _INK) * cover
+    blur(layer, sigma_px)
+    _lay_over(light[window], layer)
 
 
-def _trace(block: WoodenBlock, origin: Floats, rays: Floats) -> tuple[Floats, Floats, Floats]:
-    """Where rays in the block's frame meet it, the normals there, and 1 for the rays that do."""
-    width, length, height = block.size_mm
-    shape, rays = rays.shape, np.where(rays == 0, 1e-12, rays).reshape(-1, 3)
-    low, high = (
-        (np.array(ends) - origin) / rays for ends in ((-width / 2, -length / 2, 0), (width / 2, length / 2, height))
-    )
-    entries, leaves = np.minimum(low, high), np.maximum(low, high).min(axis=1)
-    distance, normals = entries.max(axis=1), -np.sign(rays) * np.eye(3)[entries.argmax(axis=1)]
+def strips(height: int) -> list[slice]:
+    return [slice(row, row + STRIP_ROWS) for row in range(0, height, STRIP_ROWS)]
 
-    def gap_mm(which: np.ndarray) -> Floats:
-        x, y, z = (origin + distance[which, None] * rays[which]).T
-        gap: Floats = z - height + block.depth_mm(x, y)
-        return gap
 
-    # Rays that enter through a cut walk on until they meet its floor or leave the block.
-    carved = np.flatnonzero(distance < leaves)
-    walking = carved = carved[gap_mm(carved) > 1e-6]
-    while len(walking):
-        distance[walking] += _MARCH_MM
-        walking = walking[(gap_mm(walking) > 0) & (distance[walking] < leaves[walking])]
-    points = origin + distance[:, None] * rays
-    x, y = points[carved, :2].T
-    slopes = [(block.depth_mm(x + dx, y + dy) - block.depth_mm(x - dx, y - dy)) / 0.4 for dx, dy in np.eye(2) * 0.2]
-    tilted = np.column_stack([*slopes, np.ones_like(x)])
-    normals[carved] = tilted / np.linalg.norm(tilted, axis=1, keepdims=True)
-    points[:, 2] = points[:, 2].clip(0, height)
-    return points.reshape(shape), normals.reshape(shape), (distance < leaves).astype(float).reshape(shape[:2])
+def _print(target: "Target", texels_a_square: int, sigma: float) -> tuple[Rgb, Floats]:
+    grey, xyxy_mm = target.picture(texels_a_square / target.square_mm)
+    return np.asarray(cv2.GaussianBlur(grey, (0, 0), sigma), np.uint8), np.asarray(xyxy_mm, float)
+
+
+def _board(scene: Scene, view: View, focus_mm: float | None) -> Floats:
+    slopes, wood = rays_of(view.camera).slopes, wood_of(scene.seed)
+    light = np.empty((*slopes.shape[:2], 3), np.float32)
+    if view.position_mm[2] < 0.01:
+        return np.full_like(light, _ROOM)
+    grain_rad = np.random.default_rng([scene.seed, 2]).uniform(0, np.pi)
+    grain = Sheet(np.zeros(3), *np.pad(directions([grain_rad, grain_rad + np.pi / 2]) * CELL_MM, ((0, 0), (0, 1))))
+    shadows, lit = _shadows(scene)
+    horizon_in_sight = grain.missed(view, slopes[::16, [0, -1]]).any() or grain.missed(view, slopes[-1]).any()
+    for rows in strips(len(slopes)):
+        shade = cv2.cvtColor(sample(lit, shadows.texels(view, slopes[rows])), cv2.COLOR_GRAY2RGB)
+        np.multiply(wood.albedo_at(grain.texels(view, slopes[rows])), shade, out=light[rows])
+        if horizon_in_sight:
+            light[rows][grain.missed(view, slopes[rows])] = _ROOM
+    blur(light, blur_px(view, view.position_mm[2] / max(-view.base_T_camera[2, 2], 0.1), focus_mm))
+    return light
+
+
+@lru_cache(maxsize=2)
+def _shadows(scene: Scene) -> tuple[Sheet, Floats]:
+    """How brightly the board is lit round the blocks. The rim has the value of the open board."""
+    to_light = scene.to_light
+    cast = [(block.corners - block.corners[:, 2:] * to_light / to_light[2])[:, :2] for block in scene.blocks]
+    reach = np.concatenate(cast or [np.zeros((1, 2))])
+    low, size_mm = reach.min(axis=0) - 20, np.ptp(reach, axis=0) + 40
+    cell_mm = max(_SHADOW_CELL_MM, size_mm.max() / 2000)
+
+    def shade(outlines_mm: list[Floats], softness_mm: float) -> Floats:
+        cover = np.zeros((size_mm[::-1] / cell_mm).astype(int), np.float32)
+        for outline in outlines_mm:
+            cv2.fillConvexPoly(cover, np.rint((convex_hull(outline) - low) / cell_mm).astype(np.int32), (1,))
+        width = int(3 * softness_mm / cell_mm) | 1
+        return np.asarray(cv2.blur(cv2.blur(cover, (width, width)), (width, width)), np.float32)
+
+    contact = shade([block.top[:, :2] for block in scene.blocks], 4)
+    lit = AMBIENT * (1 - 0.85 * contact) + (1 - AMBIENT) * float(to_light[2]) * (1 - shade(cast, 2.5))
+    return Sheet(np.append(low, 0), *np.eye(3)[:2] * cell_mm), lit
+
+
+def _paint_block(light: Floats, scene: Scene, index: int, view: View, focus_mm: float | None) -> None:
+    corners, rays = view.to_camera(scene.blocks[index].corners), rays_of(view.camera)
+    sigma_px = blur_px(view, float(corners[:4, 2].mean()), focus_mm)
+    window = rays.window(corners, 3 * sigma_px)
+    if window is None:
+        return
+    layer = np.zeros((*light[window].shape[:2], 4), np.float32)
+    for face in visible_faces(scene, index, view):
+        outline = view.to_camera(face.corners_mm)
+        if part := rays.window(outline, 0):
+            slopes, under = rays.slopes[part], layer[_within(part, window)]
+            for rows in strips(len(slopes)):
+                cover = coverage(slopes[rows], outline, view.focal_px)
+                colour = sample(face.texture, face.sheet.texels(view, slopes[rows]))
+                cv2.accumulateProduct(colour, cv2.merge([cover] * 4), under[rows])
+    blur(layer, sigma_px)
+    _lay_over(light[window], layer)
+
+
+def _within(part: Window, whole: Window) -> Window:
+    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, whole, strict=True))
+    return rows, columns
+
+
+def _lay_over(light: Floats, layer: Floats) -> None:
+    """``layer`` is grey or RGB times opacity, and then opacity."""
+    for rows in strips(len(light)):
+        *colour, opacity = cv2.split(layer[rows])
+        light[rows] *= cv2.cvtColor(1 - opacity, cv2.COLOR_GRAY2RGB)
+        light[rows] += cv2.merge(colour * (3 // len(colour)))

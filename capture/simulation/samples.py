@@ -4,16 +4,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from woodencube.capture.simulation.render import render, silhouettes, true_labels
+from woodencube.capture.devices import Exposure
+from woodencube.capture.simulation.camera import SimulatedCamera
 from woodencube.capture.simulation.scene import Scene, random_scene
+from woodencube.capture.simulation.sensor import NOMINAL_EXPOSURE_US
+from woodencube.capture.simulation.truth import silhouettes
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.formats import dota
 from woodencube.dataset.images import write_image
 from woodencube.dataset.labels import Label
 from woodencube.geometry.arrays import Rgb
 from woodencube.geometry.boxes import clip_to_image, envelope, xyxy_to_quad
-from woodencube.geometry.camera import View
+from woodencube.geometry.calibration import Calibration
+from woodencube.geometry.camera import View, pinhole
+from woodencube.geometry.poses import Xyzabc
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +40,15 @@ def make_sample(seed: int, scene: Scene | None = None, width: int = 1224) -> Sam
     """A scene as the workcell's camera sees it from about 650 mm, at any resolution."""
     rng = np.random.default_rng([seed, 3])
     scene = scene or random_scene(seed)
-    position_mm, tilt_rad = np.array([0, 0, rng.uniform(620, 720)]), rng.uniform(-0.03, 0.03, 2)
-    view = View.from_above(width, width * 2048 // 2448, 1.42 * width, position_mm, (*tilt_rad, 0))
-    image, truth = render(scene, view, exposure=rng.uniform(0.7, 1.3)), true_labels(scene, view)
+    base_T_camera = np.eye(4)
+    base_T_camera[2, 3] = rng.uniform(620, 720)
+    base_T_camera[:3, :3] = np.diag([1, -1, -1]) @ Rotation.from_rotvec([*rng.uniform(-0.03, 0.03, 2), 0]).as_matrix()
+    view = View(pinhole(width, width * 2048 // 2448, 1.42 * width), base_T_camera)
+    calibration = Calibration(camera=view.camera, camera_in_flange=Xyzabc.from_pose(np.eye(4)))
+    camera = SimulatedCamera(calibration, lambda: base_T_camera, seed)
+    camera.show(scene)
+    camera.configure(Exposure(NOMINAL_EXPOSURE_US * rng.uniform(0.7, 1.3)))
+    image, truth = camera.grab(timeout_s=1), camera.true_labels()
     prompts = []
     for label, outline in zip(truth, silhouettes(scene, view), strict=True):
         xyxy = clip_to_image(envelope(outline), image.shape)

@@ -1,7 +1,7 @@
 """What stands on the simulated board. The board is the plane z = 0."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -9,18 +9,27 @@ import shapely
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad, directions
 
+AMBIENT = 0.45
+"""The share of the light that comes from all round, not from the lamp."""
+
 GROOVE_RADIUS_MM = 9.0
 _HOLE_RADIUS_MM, _HOLE_DEPTH_MM = 8.5, 22.0
+
+
+def _length(x: Floats, y: Floats) -> Floats:
+    """Five times as fast as ``np.hypot``."""
+    return np.sqrt(x * x + y * y)
+
 
 # Distance from (x, y) to a groove's middle line, on a top face of half-sides (a, b).
 _Groove = Callable[[Floats, Floats, float, float], Floats]
 _GROOVES: dict[str, _Groove] = {
     "along": lambda x, y, a, b: np.abs(y),
     "across": lambda x, y, a, b: np.abs(x),
-    "half": lambda x, y, a, b: np.hypot(np.minimum(x, 0), y),
-    "half-across": lambda x, y, a, b: np.hypot(x, np.minimum(y, 0)),
-    "bend": lambda x, y, a, b: np.abs(np.hypot(x - a, y - b) - min(a, b)),
-    "far-bend": lambda x, y, a, b: np.abs(np.hypot(x + a, y + b) - min(a, b)),
+    "half": lambda x, y, a, b: _length(np.minimum(x, 0), y),
+    "half-across": lambda x, y, a, b: _length(x, np.minimum(y, 0)),
+    "bend": lambda x, y, a, b: np.abs(_length(x - a, y - b) - min(a, b)),
+    "far-bend": lambda x, y, a, b: np.abs(_length(x + a, y + b) - min(a, b)),
 }
 
 KINDS: dict[str, tuple[str, ...]] = {
@@ -64,7 +73,7 @@ class WoodenBlock:
         depth = np.zeros_like(x_mm)
         for cut in KINDS[self.kind]:
             if cut == "hole":
-                here = np.clip((_HOLE_RADIUS_MM - np.hypot(x_mm, y_mm)) * 4, 0, 1) * _HOLE_DEPTH_MM
+                here = np.clip((_HOLE_RADIUS_MM - _length(x_mm, y_mm)) * 4, 0, 1) * _HOLE_DEPTH_MM
             else:
                 distance = _GROOVES[cut](x_mm, y_mm, self.size_mm[0] / 2, self.size_mm[1] / 2)
                 here = np.sqrt(np.maximum(GROOVE_RADIUS_MM**2 - distance**2, 0))
@@ -93,8 +102,9 @@ def random_scene(
     count: int = 9,
     half_extent_mm: tuple[float, float] = (170, 135),
     sizes_mm: tuple[tuple[float, float, float], ...] = ((50, 50, 50),),
+    centre_mm: tuple[float, float] = (0, 0),
 ) -> Scene:
-    """Up to ``count`` blocks round the origin, some of them pushed against the one before."""
+    """Up to ``count`` blocks round ``centre_mm``, some of them pushed against the one before."""
     rng = np.random.default_rng(seed)
     blocks: list[WoodenBlock] = []
     for _ in range(50 * count):
@@ -108,4 +118,5 @@ def random_scene(
         clear = all(shapely.Polygon(block.top).distance(shapely.Polygon(other.top)) > 0.5 for other in blocks)
         if clear and (np.abs(place) <= half_extent_mm).all() and len(blocks) < count:
             blocks.append(block)
-    return Scene(tuple(blocks), seed, rng.uniform(0, 2 * np.pi), rng.uniform(0.8, 1.25))
+    moved = (replace(block, x_mm=block.x_mm + centre_mm[0], y_mm=block.y_mm + centre_mm[1]) for block in blocks)
+    return Scene(tuple(moved), seed, rng.uniform(0, 2 * np.pi), rng.uniform(0.8, 1.25))

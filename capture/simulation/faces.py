@@ -1,0 +1,124 @@
+"""How the faces of one block look from one place, with the grooves and holes behind them.
+
+Rays are traced through a grid on each face, not through pixels, so a near block costs no more than a far one.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from woodencube.capture.simulation.optics import Sheet
+from woodencube.capture.simulation.scene import AMBIENT, Scene, WoodenBlock
+from woodencube.capture.simulation.wood import wood_of
+from woodencube.geometry.arrays import Bools, Floats, Ints
+from woodencube.geometry.camera import View
+
+_FINEST_MM = 0.22
+_TEXELS_PER_PX = 1.5
+_MARCH_MM = 1.5
+_HALVINGS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """``texture`` is linear RGB times opacity, and opacity: a notch lets the view through."""
+
+    corners_mm: Floats
+    sheet: Sheet
+    texture: Floats
+
+
+def visible_faces(scene: Scene, index: int, view: View) -> Iterator[Face]:
+    """The faces of a scene's block that are turned to the camera."""
+    block = scene.blocks[index]
+    base_R_block = Rotation.from_euler("z", block.yaw_rad).as_matrix()
+    centre = np.array([block.x_mm, block.y_mm, 0])
+    eye = (view.position_mm - centre) @ base_R_block
+    top, foot = block.top, block.face(0)
+    for corners in [top, *(np.array([top[i], top[i - 1], foot[i - 1], foot[i]]) for i in range(4))]:
+        local = (corners - centre) @ base_R_block
+        normal = np.cross(local[1] - local[0], local[3] - local[0])
+        normal /= np.linalg.norm(normal)
+        if normal @ (eye - local[0]) < 0.01:
+            continue
+        columns, rows = _texel_counts(corners, view)
+        steps = np.array([(local[1] - local[0]) / columns, (local[3] - local[0]) / rows])
+        first = local[0] + steps.sum(axis=0) / 2
+        along_row = (first[:, None] + steps[0][:, None] * np.arange(columns)).astype(np.float32)
+        down_column = (steps[1][:, None] * np.arange(rows)).astype(np.float32)
+        points = (along_row[:, None, :] + down_column[:, :, None]).reshape(3, -1)
+
+        carved, solid = _trace(block, eye.astype(np.float32), points)
+        lit = _lighting(block, points, carved, normal, scene.to_light @ base_R_block)
+        # Each block is cut from its own part of the sheet, and keeps that part wherever it is seen from.
+        along, across, tint = np.random.default_rng([scene.seed, index]).uniform(0, 1, 3).tolist()
+        x, y, z = points.reshape(3, rows, columns)
+        albedo = wood_of(scene.seed).albedo(x + 0.2 * z + 300 * along, y + 0.8 * z + 300 * across)
+        opacity = solid.reshape(rows, columns).astype(np.float32)
+        lit = lit.reshape(rows, columns) * opacity * (0.9 + 0.25 * tint)
+        texture = cv2.cvtColor(albedo, cv2.COLOR_RGB2RGBA) * cv2.merge([lit, lit, lit, opacity])
+        sheet = Sheet(centre + base_R_block @ first, *(steps @ base_R_block.T))
+        yield Face(corners, sheet, np.asarray(cv2.GaussianBlur(texture, (3, 3), 0.6), np.float32))
+
+
+def _texel_counts(corners_mm: Floats, view: View) -> list[int]:
+    sights = corners_mm - view.position_mm
+    sights /= np.linalg.norm(sights, axis=1, keepdims=True)
+    sides_px = np.linalg.norm(sights[[1, 3]] - sights[0], axis=1) * view.focal_px
+    sides_mm = np.linalg.norm(corners_mm[[1, 3]] - corners_mm[0], axis=1)
+    return [int(count) + 2 for count in np.minimum(sides_px * _TEXELS_PER_PX, sides_mm / _FINEST_MM)]
+
+
+def _trace(block: WoodenBlock, eye: Floats, points: Floats) -> tuple[Ints, Bools]:
+    """Move each point (3, N) that lies in a cut along its ray until it meets wood.
+
+    Returns which points moved, and whether each ray meets wood before it leaves the block.
+    """
+    width, length, height = block.size_mm
+
+    def in_air(at: Floats) -> Bools:
+        return np.greater(at[2] + block.depth_mm(at[0], at[1]), height + 1e-3)
+
+    solid = np.ones(points.shape[1], bool)
+    carved = np.flatnonzero(in_air(points))
+    starts = points.take(carved, axis=1)
+    rays = starts - eye[:, None]
+    rays /= np.sqrt((rays * rays).sum(axis=0))
+    with np.errstate(divide="ignore"):
+        way_out_mm = np.abs(
+            (np.copysign(np.array([[width / 2], [length / 2]], np.float32), rays[:2]) - starts[:2]) / rays[:2]
+        ).min(axis=0)
+
+    distance_mm = np.zeros(len(carved), np.float32)
+    walking = np.arange(len(carved))
+    while len(walking):
+        limit_mm = way_out_mm[walking]
+        distance_mm[walking] = reached_mm = np.minimum(distance_mm[walking] + _MARCH_MM, limit_mm)
+        flying = in_air(starts.take(walking, axis=1) + rays.take(walking, axis=1) * reached_mm)
+        solid[carved[walking[flying & (reached_mm == limit_mm)]]] = False
+        walking = walking[flying & (reached_mm < limit_mm)]
+    near_mm = np.maximum(distance_mm - _MARCH_MM, 0)
+    span_mm = distance_mm - near_mm
+    for _ in range(_HALVINGS if len(carved) else 0):
+        span_mm /= 2
+        near_mm += span_mm * in_air(starts + rays * (near_mm + span_mm))
+    points[:, carved] = starts + rays * (near_mm + span_mm / 2)
+    return carved, solid
+
+
+def _lighting(block: WoodenBlock, points: Floats, carved: Ints, normal: Floats, to_light: Floats) -> Floats:
+    upward = np.full(points.shape[1], normal[2], np.float32)
+    direct = np.full(points.shape[1], normal @ to_light, np.float32)
+    x, y, _ = points.take(carved, axis=1)
+    slope_x = (block.depth_mm(x + 0.2, y) - block.depth_mm(x - 0.2, y)) / 0.4
+    slope_y = (block.depth_mm(x, y + 0.2) - block.depth_mm(x, y - 0.2)) / 0.4
+    light_x, light_y, light_z = to_light.tolist()
+    upward[carved] = level = 1 / np.sqrt(slope_x**2 + slope_y**2 + 1)
+    direct[carved] = (slope_x * light_x + slope_y * light_y + light_z) * level
+    sky = (0.6 + 0.4 * upward) * (0.55 + 0.45 / block.size_mm[2] * points[2])
+    lit: Floats = AMBIENT * sky + (1 - AMBIENT) * np.maximum(direct, 0)
+    lit[carved] *= np.exp(-((block.depth_mm(x, y) / 16) ** 2))
+    return lit
