@@ -1,0 +1,87 @@
+"""The KR6 R900 sixx: where its flange is for given axes, and the reverse. The R900-2 has other lengths."""
+
+import numpy as np
+from py_opw_kinematics import KinematicModel, Robot
+from scipy.spatial.transform import RigidTransform, Rotation
+
+from woodencube.capture.devices import ArmError
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.poses import Pose
+
+AXES = ("A1", "A2", "A3", "A4", "A5", "A6")
+LOWER_RAD: Floats = np.radians([-170, -190, -120, -185, -120, -350])
+UPPER_RAD: Floats = np.radians([170, 45, 156, 185, 120, 350])
+TOP_SPEED_RAD_S: Floats = np.radians([360, 300, 360, 381, 388, 615])
+
+_ROBOT = Robot(
+    KinematicModel(
+        a1=25,
+        a2=-35,
+        b=0,
+        c1=400,
+        c2=455,
+        c3=420,
+        c4=80,
+        offsets=(0, -np.pi / 2, 0, 0, 0, 0),
+        flip_axes=(True, False, False, True, False, True),
+    ),
+    degrees=False,
+)
+
+
+def forward(joints_rad: Floats) -> Pose:
+    """``base_T_flange`` for the axes A1 to A6."""
+    return np.array(_ROBOT.forward(tuple(joints_rad)).as_matrix())
+
+
+def link_poses(joints_rad: Floats) -> Floats:
+    """For axes (N, 6), the frames (N, 6, 4, 4) at A1, the shoulder, the elbow, the forearm, the wrist and the flange."""
+    return np.array(_ROBOT.batch_joint_poses(joints_rad).as_matrix()).reshape(-1, 6, 4, 4)
+
+
+def pose_difference(a: Pose, b: Pose) -> tuple[float, float]:
+    """The distance in millimetres and the angle in radians between two poses."""
+    turn = Rotation.from_matrix(a[:3, :3].T @ b[:3, :3])
+    return float(np.linalg.norm(a[:3, 3] - b[:3, 3])), float(turn.magnitude())
+
+
+def joint_fault(joints_rad: Floats) -> str | None:
+    """What makes these axes impossible, if anything does."""
+    if np.shape(joints_rad) != (6,) or not np.isfinite(joints_rad).all():
+        return f"the axes must be six finite angles, not {joints_rad}"
+    for axis, angle, lower, upper in zip(AXES, joints_rad, LOWER_RAD, UPPER_RAD, strict=True):
+        if not lower <= angle <= upper:
+            angle, lower, upper = np.degrees([angle, lower, upper])
+            return f"{axis} is at {angle:.1f}°, outside its limits of {lower:.0f}° to {upper:.0f}°"
+    return None
+
+
+def solve(base_T_flange: Pose, near_rad: Floats) -> Floats:
+    """The axes within their limits that put the flange at this pose, and are closest to ``near_rad``."""
+    if not np.isfinite(base_T_flange).all():
+        raise ArmError("The flange's pose holds a value that is not a finite number.")
+    place = "The flange at X {:.0f}, Y {:.0f}, Z {:.0f} mm".format(*base_T_flange[:3, 3])
+    branches = _ROBOT.reach(RigidTransform.from_matrix(base_T_flange[None])).joints[0]
+    branches = branches[np.isfinite(branches[:, :3]).all(axis=1)]
+    if not len(branches):
+        raise ArmError(f"{place} is out of the arm's reach. Move the board or the view closer to the base.")
+
+    branches = np.array([_settle_wrist(branch, base_T_flange, near_rad) for branch in branches])
+    turns = branches[..., None] + 2 * np.pi * np.arange(-2, 3)
+    allowed = (turns >= LOWER_RAD[:, None]) & (turns <= UPPER_RAD[:, None])
+    travel = np.where(allowed, (turns - near_rad[:, None]) ** 2, np.inf)
+    cost = travel.min(axis=2).sum(axis=1)
+    best = cost.argmin()
+    if np.isinf(cost[best]):
+        raise ArmError(f"{place} can be reached only beyond the joint limits. Tilt it less, or move the view.")
+    return np.array(turns[best, np.arange(6), travel[best].argmin(axis=1)])
+
+
+def _settle_wrist(joints_rad: Floats, base_T_flange: Pose, near_rad: Floats) -> Floats:
+    """With a straight wrist, A4 and A6 share one turn: A4 stays where it is and A6 does the rest."""
+    if abs(joints_rad[4]) > 1e-6:
+        return joints_rad
+    settled = np.array([*joints_rad[:3], near_rad[3], 0, 0])
+    rest = forward(settled)[:3, :3].T @ base_T_flange[:3, :3]
+    settled[5] = -np.arctan2(rest[1, 0], rest[0, 0])
+    return settled
