@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from woodencube.capture.calibration.target import Target
 from woodencube.capture.devices import CameraError, Exposure
 from woodencube.capture.simulation.render import paint_target, render_scene
 from woodencube.capture.simulation.scene import Scene, random_scene
@@ -16,9 +16,6 @@ from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.calibration import Calibration, Intrinsics
 from woodencube.geometry.camera import View
 from woodencube.geometry.poses import Pose, Xyzabc
-
-if TYPE_CHECKING:
-    from woodencube.capture.calibration.target import Target
 
 __all__ = ["SimulatedCamera", "random_scene", "true_calibration"]
 
@@ -56,7 +53,7 @@ class SimulatedCamera:
         """Put these blocks on the board, and take any target away."""
         self._scene, self._target, self._lit = scene, None, None
 
-    def show_target(self, target: "Target", base_T_target: Pose | None, flange_T_target: Pose | None = None) -> None:
+    def show_target(self, target: Target, base_T_target: Pose | None, flange_T_target: Pose | None = None) -> None:
         """Clear the board, and fix a calibration target either in the cell or to the flange."""
         if base_T_target is not None and flange_T_target is None:
             self._target = target, lambda _: base_T_target

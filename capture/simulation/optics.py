@@ -63,31 +63,40 @@ class Sheet:
     column_mm: Floats
     row_mm: Floats
 
-    def _to_texels(self, view: View) -> Floats:
+    def homography(self, view: View) -> Floats:
+        """From the slope of a ray to the column and row at which it meets the sheet's plane."""
         steps = np.array([self.column_mm, self.row_mm]) @ view.base_T_camera[:3, :3]
         return np.linalg.inv(np.column_stack([*steps, view.to_camera(self.origin_mm)]))
 
-    def texels(self, view: View, slopes: Floats) -> Floats:
-        """The column and row at which rays (H, W, 2) meet the sheet's plane."""
-        return np.asarray(cv2.perspectiveTransform(slopes, self._to_texels(view)), np.float32)
 
-    def missed(self, view: View, slopes: Floats) -> Bools:
-        """Which rays (..., 2) point away from the sheet's plane."""
-        a, b, c = self._to_texels(view)[2].tolist()
-        return np.less_equal(a * slopes[..., 0] + b * slopes[..., 1], -c)
+def texels(slopes: Floats, homography: Floats) -> Floats:
+    """The column and row that each ray (H, W, 2) meets."""
+    return np.asarray(cv2.perspectiveTransform(slopes, homography), np.float32)
 
 
-def sample(texture: NDArray[Any], texels: Floats) -> NDArray[Any]:
+def missed(slopes: Floats, homography: Floats) -> Bools:
+    """Which rays (..., 2) point away from a sheet's plane."""
+    a, b, c = homography[2].tolist()
+    return np.less_equal(a * slopes[..., 0] + b * slopes[..., 1], -c)
+
+
+def sample(texture: NDArray[Any], at: Floats) -> NDArray[Any]:
     """Interpolate at columns and rows of shape (H, W, 2). The rim continues outwards."""
-    return cv2.remap(texture, texels, np.empty(0), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    no_second_map: Any = None
+    return cv2.remap(texture, at, no_second_map, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-def coverage(slopes: Floats, corners_mm: Floats, focal_px: float) -> Floats:
-    """The share of each pixel that a rectangle covers, given its four corners in the camera's frame."""
+def edge_lines(corners_mm: Floats, focal_px: float) -> Floats:
+    """For a rectangle in the camera's frame, the map (4, 3) from a slope to its pixels inside each edge."""
     lines = np.cross(corners_mm, np.roll(corners_mm, -1, axis=0))
     lines *= np.sign(lines @ corners_mm.mean(axis=0))[:, None] * focal_px / np.hypot(*lines[:, :2].T)[:, None]
-    inside = np.asarray(cv2.transform(slopes, lines + np.array([0, 0, 0.5])), np.float32)
-    a, b, c, d = cv2.split(inside.clip(0, 1, out=inside))
+    return lines
+
+
+def coverage(slopes: Floats, lines: Floats) -> Floats:
+    """The share of each pixel (H, W) that lies within a rectangle's :func:`edge_lines`."""
+    x, y = cv2.split(slopes)
+    a, b, c, d = (np.clip(cv2.addWeighted(x, p, y, q, r + 0.5), 0, 1) for p, q, r in lines.tolist())
     # Opposite sides are added, not multiplied, so that a face seen edge-on covers no more than its width.
     return np.asarray(np.maximum(a + c - 1, 0) * np.maximum(b + d - 1, 0), np.float32)
 

@@ -1,22 +1,31 @@
 """The light that reaches the sensor, as linear RGB: the board first, then each thing on it, far to near."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from woodencube.capture.calibration.target import Target
 from woodencube.capture.simulation.faces import visible_faces
-from woodencube.capture.simulation.optics import Sheet, Window, blur, blur_px, coverage, rays_of, sample
+from woodencube.capture.simulation.optics import (
+    Sheet,
+    Window,
+    blur,
+    blur_px,
+    coverage,
+    edge_lines,
+    missed,
+    rays_of,
+    sample,
+    texels,
+)
 from woodencube.capture.simulation.scene import AMBIENT, Scene
 from woodencube.capture.simulation.wood import CELL_MM, wood_of
-from woodencube.geometry.arrays import Floats, Rgb
+from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import convex_hull, directions, xyxy_to_quad
 from woodencube.geometry.camera import View
 from woodencube.geometry.poses import Pose
-
-if TYPE_CHECKING:
-    from woodencube.capture.calibration.target import Target
 
 STRIP_ROWS = 32
 """Whole images are worked through in strips that stay in the processor's cache."""
@@ -36,10 +45,10 @@ def render_scene(scene: Scene, view: View, focus_mm: float | None) -> Floats:
     return light
 
 
-def paint_target(light: Floats, target: "Target", base_T_target: Pose, view: View, focus_mm: float | None) -> None:
+def paint_target(light: Floats, target: Target, base_T_target: Pose, view: View, focus_mm: float | None) -> None:
     """Lay a printed target over the picture. Its z axis points into the print, and its back is blank."""
     x_axis, y_axis, z_axis, origin = base_T_target[:3].T
-    outline_mm = xyxy_to_quad(target.picture(1 / target.square_mm * 16)[1])
+    outline_mm = xyxy_to_quad(_print(target, 16)[1])
     corners = view.to_camera(origin + outline_mm @ (x_axis, y_axis))
     distance_mm, facing_mm = float(corners[:, 2].mean()), (origin - view.position_mm) @ z_axis
     sigma_px, rays = blur_px(view, distance_mm, focus_mm), rays_of(view.camera)
@@ -50,17 +59,15 @@ def paint_target(light: Floats, target: "Target", base_T_target: Pose, view: Vie
     # About two texels to a pixel, in a few fixed steps so that the print is seldom drawn again.
     px_per_mm = min(2 * view.focal_px / distance_mm, _MOST_TEXELS / np.ptp(outline_mm, axis=0).max())
     texels_a_square = max(16 * round(px_per_mm * target.square_mm / 16), 16)
-    texels_a_px = texels_a_square / target.square_mm * distance_mm / view.focal_px
-    grey, xyxy_mm = _print(target, texels_a_square, round(max(0.45 * texels_a_px, 0.6), 1))
+    grey, xyxy_mm = _print(target, texels_a_square)
     cell_mm = (xyxy_mm[2:] - xyxy_mm[:2]) / grey.shape[::-1]
     sheet = Sheet(origin + (xyxy_mm[:2] + cell_mm / 2) @ (x_axis, y_axis), cell_mm[0] * x_axis, cell_mm[1] * y_axis)
 
-    slopes = rays.slopes[window]
+    slopes, to_print, lines = rays.slopes[window], sheet.homography(view), edge_lines(corners, view.focal_px)
     layer = np.empty((*slopes.shape[:2], 2), np.float32)
     for rows in strips(len(slopes)):
-        at = sheet.texels(view, slopes[rows])
-        white = sample(grey, at) if facing_mm > 0 else np.float32(255)
-        layer[rows, :, 1] = cover = coverage(slopes[rows], corners, view.focal_px)
+        white = sample(grey, texels(slopes[rows], to_print)) if facing_mm > 0 else np.float32(255)
+        layer[rows, :, 1] = cover = coverage(slopes[rows], lines)
         layer[rows, :, 0] = (np.float32((_PAPER - _INK) / 255) * white + _INK) * cover
     blur(layer, sigma_px)
     _lay_over(light[window], layer)
@@ -70,9 +77,11 @@ def strips(height: int) -> list[slice]:
     return [slice(row, row + STRIP_ROWS) for row in range(0, height, STRIP_ROWS)]
 
 
-def _print(target: "Target", texels_a_square: int, sigma: float) -> tuple[Rgb, Floats]:
+@lru_cache(maxsize=6)
+def _print(target: Target, texels_a_square: int) -> tuple[NDArray[np.uint8], Floats]:
+    """The target, blurred as a pixel's own area would blur it, and the millimetres that it covers."""
     grey, xyxy_mm = target.picture(texels_a_square / target.square_mm)
-    return np.asarray(cv2.GaussianBlur(grey, (0, 0), sigma), np.uint8), np.asarray(xyxy_mm, float)
+    return np.asarray(cv2.GaussianBlur(grey, (0, 0), 0.9), np.uint8), np.asarray(xyxy_mm, float)
 
 
 def _board(scene: Scene, view: View, focus_mm: float | None) -> Floats:
@@ -83,12 +92,13 @@ def _board(scene: Scene, view: View, focus_mm: float | None) -> Floats:
     grain_rad = np.random.default_rng([scene.seed, 2]).uniform(0, np.pi)
     grain = Sheet(np.zeros(3), *np.pad(directions([grain_rad, grain_rad + np.pi / 2]) * CELL_MM, ((0, 0), (0, 1))))
     shadows, lit = _shadows(scene)
-    horizon_in_sight = grain.missed(view, slopes[::16, [0, -1]]).any() or grain.missed(view, slopes[-1]).any()
+    to_wood, to_shadows = grain.homography(view), shadows.homography(view)
+    horizon_in_sight = missed(slopes[:, [0, -1]], to_wood).any() or missed(slopes[[0, -1]], to_wood).any()
     for rows in strips(len(slopes)):
-        shade = cv2.cvtColor(sample(lit, shadows.texels(view, slopes[rows])), cv2.COLOR_GRAY2RGB)
-        np.multiply(wood.albedo_at(grain.texels(view, slopes[rows])), shade, out=light[rows])
+        shade = cv2.cvtColor(sample(lit, texels(slopes[rows], to_shadows)), cv2.COLOR_GRAY2RGB)
+        np.multiply(wood.albedo_at(texels(slopes[rows], to_wood)), shade, out=light[rows])
         if horizon_in_sight:
-            light[rows][grain.missed(view, slopes[rows])] = _ROOM
+            light[rows][missed(slopes[rows], to_wood)] = _ROOM
     blur(light, blur_px(view, view.position_mm[2] / max(-view.base_T_camera[2, 2], 0.1), focus_mm))
     return light
 
@@ -125,9 +135,10 @@ def _paint_block(light: Floats, scene: Scene, index: int, view: View, focus_mm: 
         outline = view.to_camera(face.corners_mm)
         if part := rays.window(outline, 0):
             slopes, under = rays.slopes[part], layer[_within(part, window)]
+            to_face, lines = face.sheet.homography(view), edge_lines(outline, view.focal_px)
             for rows in strips(len(slopes)):
-                cover = coverage(slopes[rows], outline, view.focal_px)
-                colour = sample(face.texture, face.sheet.texels(view, slopes[rows]))
+                cover = coverage(slopes[rows], lines)
+                colour = sample(face.texture, texels(slopes[rows], to_face))
                 cv2.accumulateProduct(colour, cv2.merge([cover] * 4), under[rows])
     blur(layer, sigma_px)
     _lay_over(light[window], layer)
