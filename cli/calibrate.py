@@ -89,7 +89,8 @@ def report(result: "CalibrationFile") -> None:
     say(f"Error of the lens alone:     {errors.lens_px:.3f} px")
     say(f"Error on the fitted views:   {errors.reprojection_px:.3f} px, scatter {result.scatter_mm:.3f} mm")
     say(f"Error on held-out views:     {errors.held_out_px:.3f} px, {errors.held_out_mm:.3f} mm")
-    say(f"The arm measures a square as {result.measured_square_mm:.3f} mm (given: {result.target.square_mm:g}).")
+    if result.measured_square_mm:
+        say(f"The arm measures a square as {result.measured_square_mm:.3f} mm (given: {result.target.square_mm:g}).")
     if result.board_z_mm is not None:
         say(f"The board's face is at z = {result.board_z_mm:z.2f} mm.")
     elif result.camera_in_flange:

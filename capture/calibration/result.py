@@ -40,10 +40,10 @@ class CalibrationFile(Versioned, Calibration):
     target_in_base: Xyzabc | None = None
     target_in_flange: Xyzabc | None = None
     pose_unit: Unit = "mm"
-    measured_square_mm: float
-    """The side of a square, with the arm as the ruler."""
+    measured_square_mm: float | None = None
+    """The side of a square, with the arm as the ruler, if the views tell."""
     views: int
-    left_out: dict[str, str] = {}
+    left_out: dict[str, str]
     """The reason for each image that was not used."""
 
     @property

@@ -1,16 +1,140 @@
-"""From images and poses to a calibration."""
+"""From images and poses to a calibration with its errors, or to a refusal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from woodencube.capture.calibration.result import CalibrationFile
+import numpy as np
+
+from woodencube.capture.calibration.adjustment import Fit, adjust
+from woodencube.capture.calibration.corners import Corners
+from woodencube.capture.calibration.hand_eye import tilt_variety_rad
+from woodencube.capture.calibration.lens import Lens, View, rms, without_false_corners
+from woodencube.capture.calibration.pairing import pair
+from woodencube.capture.calibration.result import CalibrationError, CalibrationFile, Errors, Unit
 from woodencube.capture.calibration.stations import Mount
 from woodencube.capture.calibration.target import Target
-from woodencube.geometry.arrays import Rgb
-from woodencube.geometry.poses import Pose
+from woodencube.geometry.arrays import Floats, Rgb
+from woodencube.geometry.poses import Pose, Xyzabc
+
+_FEWEST_VIEWS = 6
+_LEAST_VARIETY_DEG = 2
+_LEVEL_DEG = 0.5
+_FOLDS = 10
+_MOST_DOUBT = 0.01
+"""The largest standard error: in radians, and as a share of the focal length and of the distance to the board."""
 
 
 def calibrate(
-    images: Iterable[Rgb], base_T_flanges: Sequence[Pose], target: Target, mount: Mount = "flange"
+    images: Iterable[Rgb],
+    base_T_flanges: Sequence[Pose],
+    target: Target,
+    mount: Mount = "flange",
+    *,
+    unit: Unit | None = "mm",
+    names: Sequence[str] = (),
 ) -> CalibrationFile:
-    """The poses are read once the images have run out, so a generator may append to them."""
-    raise NotImplementedError
+    """Calibrate from one pose for each image. A ``unit`` of None is inferred from the board's size.
+
+    Images are held one at a time. The poses are read after the last, so a generator may append to them.
+    """
+    found: dict[str, Corners | None] = {}
+    size = (0, 0)
+    for number, image in enumerate(images):
+        name = names[number] if names else f"view {number + 1}"
+        if found and size != (image.shape[1], image.shape[0]):
+            raise CalibrationError(
+                f"{name} is {image.shape[1]} x {image.shape[0]}, but the images before it are {size[0]} x {size[1]}."
+            )
+        size, found[name] = (image.shape[1], image.shape[0]), target.detect(image)
+    return calibrate_corners(found, size, base_T_flanges, target, mount, unit=unit)
+
+
+def calibrate_corners(
+    found: Mapping[str, Corners | None],
+    size: tuple[int, int],
+    base_T_flanges: Sequence[Pose],
+    target: Target,
+    mount: Mount = "flange",
+    *,
+    unit: Unit | None = "mm",
+) -> CalibrationFile:
+    """The same, from what ``target.detect`` gave for each image of this width and height."""
+    if len(found) != len(base_T_flanges):
+        raise CalibrationError(f"There are {len(found)} images but {len(base_T_flanges)} poses; each image needs one.")
+    views = [
+        View(name, target.points_mm[corners.ids], corners.pixels, pose if mount == "flange" else np.linalg.inv(pose))
+        for (name, corners), pose in zip(found.items(), base_T_flanges, strict=True)
+        if corners
+    ]
+    left_out = {name: "the board was not found" for name, corners in found.items() if not corners}
+    _require_variety(views, left_out, target)
+    views, warped = without_false_corners(views, Lens.fit(views, size))
+    left_out |= dict.fromkeys(warped, "its corners do not fit the board")
+    _require_variety(views, left_out, target)
+    pairing = pair(views, Lens.fit(views, size), target, unit)
+    left_out |= {name: f"it puts the board {miss:.1f} mm from the others" for name, miss in pairing.stray.items()}
+    views = pairing.views
+    _require_variety(views, left_out, target)
+
+    fit, doubt = adjust(pairing.start, views)
+    errors = _errors(fit, doubt, views)
+    focal_doubt = doubt[0] / abs(fit.lens.values[0])
+    if not np.max([focal_doubt, np.radians(errors.camera_deg), errors.camera_mm / pairing.distance_mm]) < _MOST_DOUBT:
+        raise CalibrationError(
+            f"These views leave the camera uncertain by {errors.camera_mm:.1f} mm and {errors.camera_deg:.2f} degrees, "
+            f"and its focal length by {focal_doubt:.1%}. Add views that tilt 20 degrees or more in all directions."
+        )
+    centres = fit.seen_targets(views)[:, :3, 3]
+    camera, board = Xyzabc.from_pose(fit.mount_T_camera), Xyzabc.from_pose(fit.holder_T_target)
+    on_arm = mount == "flange"
+    level = on_arm and abs(fit.holder_T_target[2, 2]) > np.cos(np.radians(_LEVEL_DEG))
+    return CalibrationFile(
+        camera=fit.lens.intrinsics(*size),
+        camera_in_flange=camera if on_arm else None,
+        camera_in_base=None if on_arm else camera,
+        board_z_mm=board.Z if level else None,
+        scatter_mm=rms(centres - centres.mean(axis=0)),
+        errors=errors,
+        target=target,
+        target_in_base=board if on_arm else None,
+        target_in_flange=None if on_arm else board,
+        pose_unit=pairing.unit,
+        measured_square_mm=pairing.square_mm,
+        views=len(views),
+        left_out=left_out,
+    )
+
+
+def _require_variety(views: Sequence[View], left_out: Mapping[str, str], target: Target) -> None:
+    notes = "".join(f"\n{name}: {reason}" for name, reason in left_out.items())
+    if len(views) < _FEWEST_VIEWS:
+        advice = (
+            f" Check that the board has {target.columns} x {target.rows} inner corners (one fewer than its squares), "
+            f"and {f'markers from {target.dictionary}' if target.marker_mm else 'is wholly in view'}."
+        )
+        raise CalibrationError(
+            f"Calibration needs {_FEWEST_VIEWS} views of the board or more, and has {len(views)}."
+            + (advice + notes if left_out else "")
+        )
+    variety_deg = np.degrees(tilt_variety_rad(np.array([view.holder_T_mount for view in views])))
+    if variety_deg < _LEAST_VARIETY_DEG:
+        raise CalibrationError(
+            f"All {len(views)} poses turn about one axis at most (to within {variety_deg:.1f} degrees), so they cannot "
+            f"place the camera along it. Add views that tilt 20 degrees or more about other axes.{notes}"
+        )
+
+
+def _errors(fit: Fit, doubt: Floats, views: Sequence[View]) -> Errors:
+    held_px, held_mm = [], []
+    for fold in range(min(_FOLDS, len(views))):
+        held = views[fold::_FOLDS]
+        blind, _ = adjust(fit, [view for view in views if view not in held])
+        held_px += [blind.misses_px(view) for view in held]
+        held_mm.append(blind.seen_targets(held)[:, :3, 3] - blind.holder_T_target[:3, 3])
+    return Errors(
+        lens_px=rms(np.concatenate([fit.lens.misses(view, fit.lens.locate(view))[0] for view in views])),
+        reprojection_px=rms(np.concatenate([fit.misses_px(view) for view in views])),
+        held_out_px=rms(np.concatenate(held_px)),
+        held_out_mm=rms(np.concatenate(held_mm)),
+        camera_mm=rms(doubt[12:15]),
+        camera_deg=np.degrees(rms(doubt[9:12])),
+    )
