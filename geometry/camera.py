@@ -36,9 +36,7 @@ def pixels_to_slopes(points_px: Floats, camera: Intrinsics) -> Floats:
     if not points_px.size:
         return np.empty(points_px.shape)
     pixels = points_px.astype(float).reshape(-1, 1, 2) - 0.5
-    # OpenCV 5 folded the function that takes a criterion into the plain one.
-    undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
-    slopes = undistort(pixels, np.array(camera.matrix), _coefficients(camera), R=None, P=None, criteria=_UNTIL_EXACT)
+    slopes = cv2.undistortPoints(pixels, np.array(camera.matrix), _coefficients(camera), criteria=_UNTIL_EXACT)
     return np.asarray(slopes, float).reshape(points_px.shape)
 
 

@@ -1,9 +1,11 @@
 """The light that reaches the sensor, as linear RGB: the board first, then each thing on it, far to near."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from woodencube.capture.calibration.target import Target
@@ -39,8 +41,7 @@ _MOST_TEXELS = 4500
 def render_scene(scene: Scene, view: View, focus_mm: float | None) -> Floats:
     """The board, which is the plane z = 0, and its blocks."""
     light = _board(scene, view, focus_mm)
-    distances = [np.hypot(*(view.position_mm[:2] - (block.x_mm, block.y_mm))) for block in scene.blocks]
-    for index in np.argsort(distances)[::-1].tolist():
+    for index in _far_to_near(scene, view.position_mm):
         _paint_block(light, scene, index, view, focus_mm)
     return light
 
@@ -122,6 +123,18 @@ def _shadows(scene: Scene) -> tuple[Sheet, Floats]:
     contact = shade([block.top[:, :2] for block in scene.blocks], 4)
     lit = AMBIENT * (1 - 0.85 * contact) + (1 - AMBIENT) * float(to_light[2]) * (1 - shade(cast, 2.5))
     return Sheet(np.append(low, 0), *np.eye(3)[:2] * cell_mm), lit
+
+
+def _far_to_near(scene: Scene, eye_mm: Floats) -> Iterator[int]:
+    """The blocks, each before those that hide it. Distance alone misjudges long blocks and close neighbours."""
+    feet = [shapely.Polygon(block.top[:, :2]) for block in scene.blocks]
+    hides = np.zeros((len(feet), len(feet)), bool)
+    for index, block in enumerate(scene.blocks):
+        behind = eye_mm + (block.corners - eye_mm) * eye_mm[2] / np.maximum(eye_mm[2] - block.corners[:, 2:], 1)
+        hides[index] = shapely.intersects(shapely.MultiPoint(behind[:, :2]).convex_hull, feet)
+    left = list(range(len(feet)))
+    while left:
+        yield left.pop(int(hides[np.ix_(left, left)].sum(axis=1).argmin()))
 
 
 def _paint_block(light: Floats, scene: Scene, index: int, view: View, focus_mm: float | None) -> None:
