@@ -1,0 +1,112 @@
+"""A whole simulated cell: the real arm driver on loopback, a rendering camera, and an operator who never waits."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from woodencube.capture.arm.safety import Limits
+from woodencube.capture.calibration import Target
+from woodencube.capture.calibration_drive import target_guess
+from woodencube.capture.cell import Cell, Rig
+from woodencube.capture.operator import Arrange, Refocus, Task
+from woodencube.capture.recorder import Truth, record, scene_number
+from woodencube.capture.simulation.camera import SimulatedCamera, true_calibration
+from woodencube.capture.simulation.controller import SimulatedController
+from woodencube.capture.simulation.scene import random_scene
+from woodencube.capture.sweep import Focus, Sweep
+from woodencube.dataset.scenes import Frame
+from woodencube.geometry.calibration import Calibration
+from woodencube.geometry.poses import Xyzabc
+
+T = TypeVar("T")
+Progress = Callable[[Sequence[Any], str], Iterator[Any]]
+
+_HOME_DEG = (0, -90, 90, 0, 0, 0)
+_TARGET_SLIP = Xyzabc(X=4, Y=-6, Z=0, A=3, B=0, C=0)
+
+
+@dataclass
+class SimulatedCell:
+    """Also the cell's :class:`~woodencube.capture.operator.Operator`."""
+
+    cell: Cell
+    controller: SimulatedController
+    camera: SimulatedCamera
+    seed: int
+    progress: Progress
+
+    @property
+    def calibrations(self) -> dict[str, Calibration]:
+        return {focus.name: self.camera.calibration for focus in self.cell.focus}
+
+    def record(self, out: Path) -> list[Frame]:
+        """Record with the true calibration, and write the true labels to ``truth/``."""
+        truth = Truth(repr((self.seed, self.camera.calibration)), self.camera.true_labels)
+        return record(self.cell, self.calibrations, self.camera, self, out, truth)
+
+    def allow_motion(self, what: str) -> None:
+        pass
+
+    def do(self, task: Task, blur_px: Callable[[], float]) -> None:
+        if isinstance(task, Arrange):
+            self._arrange(task.scene)
+        elif isinstance(task, Refocus):
+            self.camera.focus_mm = task.distance_mm
+        elif self.cell.rig.camera_on == "flange":
+            self.camera.show_target(self.cell.target, target_guess(self.cell) @ _TARGET_SLIP.pose)
+        else:
+            self.camera.show_target(self.cell.target, None, target_guess(self.cell) @ _TARGET_SLIP.pose)
+
+    def cubes_unmoved(self, scene: str) -> bool:
+        self._arrange(scene)
+        return True
+
+    def tell(self, text: str) -> None:
+        pass
+
+    def watch(self, items: Sequence[T], title: str) -> Iterator[T]:
+        return self.progress(items, title)
+
+    def _arrange(self, scene: str) -> None:
+        seed = int(np.random.SeedSequence([self.seed, scene_number(scene)]).generate_state(1)[0])
+        self.camera.show(random_scene(seed, half_extent_mm=(150, 150), centre_mm=self.cell.sweep.centre_mm))
+
+
+@contextmanager
+def simulated_cell(
+    scale: float = 1,
+    seed: int = 0,
+    *,
+    protocol: Literal["eki", "rsi"] = "eki",
+    speedup: float = 100,
+    progress: Progress = lambda items, title: iter(items),
+) -> Iterator[SimulatedCell]:
+    """``scale`` resizes the images and keeps the view. ``seed`` chooses the arrangements and the wood."""
+    with SimulatedController(np.radians(_HOME_DEG), protocol=protocol, speedup=speedup) as controller:
+        cell = Cell(
+            arm=controller.arm_config,
+            limits=Limits(board_z_mm=0),
+            rig=Rig(camera=Xyzabc(X=55, Y=0, Z=80, A=90, B=0, C=0)),
+            target=Target(columns=13, rows=11, square_mm=30, marker_mm=20, dictionary="DICT_4X4_100"),
+            sweep=Sweep(
+                centre_mm=(500, 0),
+                offsets_mm=tuple((x, y) for x in (-35, 0, 35) for y in (-35, 0, 35)),
+                yaws_deg=(-45, -20, 0, 20, 45),
+                exposures_us=(6000, 4000, 8000),
+                gains_db=(0, 2),
+                aperture=4,
+                cube_edge_mm=50,
+                arrangements=2,
+                views=6,
+            ),
+            focus=(
+                Focus(name="near", heights_mm=(580, 620), calibration=Path("near.json")),
+                Focus(name="far", heights_mm=(680, 720), calibration=Path("far.json")),
+            ),
+        )
+        camera = SimulatedCamera(true_calibration(scale), lambda: controller.base_T_flange, seed)
+        yield SimulatedCell(cell, controller, camera, seed, progress)

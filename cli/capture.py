@@ -1,0 +1,163 @@
+"""``cube-capture``. Each command imports what it needs, so that ``--help`` is quick."""
+
+from collections import Counter
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from woodencube.cli.calibrate import calibrate
+from woodencube.cli.console import Commands, count, say, warn, with_progress
+
+_CELL = Path("cell.toml")
+
+
+class _Commands(Commands):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            warn("\nInterrupted. A moving arm was told to stop; it has not parked. Run again to carry on.")
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="woodencube")
+def main() -> None:
+    """Drive the camera and the arm, calibrate them, and record datasets.
+
+    With no hardware, try: cube-capture run --sim --out DATASET
+    """
+
+
+main.add_command(calibrate)
+
+_cell_option = click.option(
+    "--cell", "path", type=click.Path(dir_okay=False, path_type=Path), help=f"The cell's file.  [default: {_CELL}]"
+)
+_sim_option = click.option("--sim", is_flag=True, help="Use the simulated cell, which needs no file and no hardware.")
+
+
+@main.command()
+@click.argument("path", type=click.Path(dir_okay=False, path_type=Path), default=_CELL)
+def init(path: Path) -> None:
+    """Write a commented cell.toml, or PATH. An existing file is never replaced."""
+    from woodencube.capture.template import write_template
+
+    write_template(path)
+    say(f"Wrote {path}. Fill in the keys marked REQUIRED, and measure [limits] and [rig].")
+    say(f"Next: cube-capture controller-files --cell {path}")
+
+
+@main.command("controller-files")
+@_cell_option
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="controller", show_default=True)
+def controller_files(path: Path | None, out: Path) -> None:
+    """Write the KRL programs and the EKI or RSI configuration, for the cell's addresses."""
+    from woodencube.capture.arm import write_controller_files
+    from woodencube.capture.cell import load_cell
+
+    for written in write_controller_files(load_cell(path or _CELL).arm, out):
+        say(f"Wrote {written}")
+    say(f"Next: install them on the controller (docs/commissioning.md), then cube-capture check --cell {path or _CELL}")
+
+
+@main.command()
+@_cell_option
+@_sim_option
+def check(path: Path | None, sim: bool) -> None:
+    """Try the camera, the arm, the calibrations and the plans. Nothing moves."""
+    from woodencube.capture.camera import open_camera
+    from woodencube.capture.cell import load_calibration, load_cell
+    from woodencube.capture.checking import check_cell
+    from woodencube.capture.simulation.cell import simulated_cell
+
+    _one_cell(path, sim)
+    faults = 0
+    with simulated_cell() if sim else nullcontext() as world:
+        if world:
+            findings = check_cell(
+                world.cell, partial(nullcontext, world.camera), lambda focus: world.calibrations[focus.name]
+            )
+        else:
+            cell = load_cell(path or _CELL)
+            if cell.arm.protocol == "rsi":
+                say("Start the controller's RSI program once the camera's line has appeared.")
+            findings = check_cell(cell, partial(open_camera, cell.camera), partial(load_calibration, cell))
+        for finding in findings:
+            say(f"{'ok ' if finding.good else 'FIX'}  {finding.part}: {finding.text}")
+            faults += not finding.good
+    if faults:
+        raise click.ClickException(f"{count(faults, 'thing')} to fix; see above. Nothing moved.")
+    say(
+        f"Nothing moved. Next: cube-capture run {'--sim' if sim else f'--cell {path or _CELL}'} --out DATASET --dry-run"
+    )
+
+
+@main.command()
+@_cell_option
+@_sim_option
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The dataset.")
+@click.option("--arrangements", type=click.IntRange(1, 9999), help="How many the dataset should hold.  [simulated: 2]")
+@click.option("--views", type=click.IntRange(1), help="Images an arrangement.  [simulated: 6]")
+@click.option("--dry-run", is_flag=True, help="Check the plan and draw it as DATASET/plan.png. No device is opened.")
+@click.option("--scale", type=click.FloatRange(0.05, 1), help="With --sim: the share of 2448 x 2048 pixels a side.")
+@click.option("--seed", type=click.IntRange(0), help="With --sim: other seeds give other arrangements.  [default: 0]")
+def run(
+    path: Path | None, sim: bool, out: Path, dry_run: bool, scale: float | None, seed: int | None, **sizes: int | None
+) -> None:
+    """Record arrangements of cubes into a dataset, or carry on where a run stopped.
+
+    A real arm moves only after a confirmation typed at the terminal.
+    """
+    from woodencube.capture.camera import open_camera
+    from woodencube.capture.cell import load_calibration, load_cell
+    from woodencube.capture.recorder import plan_run, record
+    from woodencube.capture.simulation.cell import simulated_cell
+    from woodencube.cli.capture_cell import rehearse
+    from woodencube.cli.capture_operator import TerminalOperator
+    from woodencube.dataset.scenes import read_scenes
+
+    _one_cell(path, sim)
+    if not sim and (scale, seed) != (None, None):
+        raise click.UsageError("--scale and --seed go only with --sim.")
+    with simulated_cell(scale or 1, seed or 0, progress=with_progress) if sim else nullcontext() as world:
+        if world:
+            cell = world.cell = world.cell.with_sweep(**sizes)
+            calibrations = world.calibrations
+        else:
+            cell = load_cell(path or _CELL).with_sweep(**sizes)
+            needed = [focus for focus in cell.focus if focus.calibration.exists() or not dry_run]
+            calibrations = {focus.name: load_calibration(cell, focus) for focus in needed}
+        if dry_run:
+            rehearse(cell, plan_run(cell, calibrations, read_scenes(out / "scenes")), out / "plan.png")
+            return
+        if world:
+            added = world.record(out)
+        else:
+            operator = TerminalOperator()
+            with open_camera(cell.camera) as camera:
+                added = record(cell, calibrations, camera, operator, out)
+
+    scenes = read_scenes(out / "scenes").values()
+    frames = [frame for scene in scenes for frame in scene.frames]
+    say(f"Recorded {count(len(added), 'image')}; {out} holds {len(frames)} in {count(len(scenes), 'scene')}.")
+    if not added:
+        say("To record more, raise --arrangements.")
+    for flag, number in Counter(flag for frame in frames for flag in frame.flags or ()).items():
+        warn(f'{count(number, "image")} flagged as {flag}; see "flags" in {out / "scenes"}')
+    say(f"Images:  {out / 'images'}\nPoses, settings and calibration:  {out / 'scenes'}")
+    if sim:
+        say(f"True labels:  {out / 'truth'}")
+    say(f"Next: cube-annotate run {out} --prompts {out / 'truth' if sim else 'PROMPTS'} --out {out}")
+
+
+def _one_cell(path: Path | None, sim: bool) -> None:
+    if path and sim:
+        raise click.UsageError("Give --cell or --sim, not both.")
+
+
+if __name__ == "__main__":
+    main(prog_name="cube-capture")
