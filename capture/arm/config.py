@@ -15,8 +15,8 @@ class ArmConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     controller_ip: IPv4Address = Field(description="The controller's address on the EKI or RSI network.")
     port: int = Field(ge=1, le=65535, description="EKI: the controller's port, 54600 to 54615. RSI: this PC's port.")
     pc_ip: IPv4Address | None = Field(default=None, description="RSI only: this PC's address on the RSI network.")
-    speed_percent: float = Field(default=5, ge=1, le=50, description="Share of each axis's top speed.")
-    acceleration_percent: float = Field(
+    speed_percent: int = Field(default=5, ge=1, le=50, description="Share of each axis's top speed.")
+    acceleration_percent: int = Field(
         default=20, ge=1, le=100, description="EKI only: share of each axis's top acceleration."
     )
     ramp_s: float = Field(default=0.4, ge=0.1, le=2, description="RSI only: time to reach full speed, and to brake.")

@@ -10,6 +10,7 @@ from woodencube.capture.arm.config import ArmConfig
 from woodencube.capture.arm.eki import EkiLink
 from woodencube.capture.arm.kinematics import AXES, forward, joint_fault, pose_difference
 from woodencube.capture.arm.link import Link
+from woodencube.capture.arm.rsi import RsiLink
 from woodencube.capture.devices import Arm, ArmError, ArmState
 from woodencube.geometry.arrays import Floats
 
@@ -17,7 +18,7 @@ from woodencube.geometry.arrays import Floats
 @contextmanager
 def open_arm(config: ArmConfig) -> Iterator[Arm]:
     """Connect without moving. However the block ends, the arm is told to stop."""
-    link: Link = EkiLink(config)
+    link: Link = EkiLink(config) if config.protocol == "eki" else RsiLink(config)
     with closing(link):
         arm = CheckedArm(link, config)
         try:

@@ -44,8 +44,8 @@ def command_telegram(command_id: int, action: Action, joints_rad: Floats, config
     """Every field is always sent, since the controller queues each one apart from the others."""
     axes = " ".join(f'{axis}="{angle:.5f}"' for axis, angle in zip(AXES, np.degrees(joints_rad), strict=True))
     return (
-        f'<Command><Axes {axes}/><Rate Speed="{config.speed_percent:.0f}" '
-        f'Acceleration="{config.acceleration_percent:.0f}"/><Head Action="{action:d}" Id="{command_id}"/></Command>'
+        f'<Command><Axes {axes}/><Rate Speed="{config.speed_percent}" '
+        f'Acceleration="{config.acceleration_percent}"/><Head Action="{action:d}" Id="{command_id}"/></Command>'
     ).encode("ascii")
 
 

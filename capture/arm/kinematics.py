@@ -13,6 +13,7 @@ LOWER_RAD: Floats = np.radians([-170, -190, -120, -185, -120, -350])
 UPPER_RAD: Floats = np.radians([170, 45, 156, 185, 120, 350])
 TOP_SPEED_RAD_S: Floats = np.radians([360, 300, 360, 381, 388, 615])
 
+_WRIST_TO_FLANGE_MM = 80
 _ROBOT = Robot(
     KinematicModel(
         a1=25,
@@ -21,7 +22,7 @@ _ROBOT = Robot(
         c1=400,
         c2=455,
         c3=420,
-        c4=80,
+        c4=_WRIST_TO_FLANGE_MM,
         offsets=(0, -np.pi / 2, 0, 0, 0, 0),
         flip_axes=(True, False, False, True, False, True),
     ),
@@ -35,7 +36,7 @@ def forward(joints_rad: Floats) -> Pose:
 
 
 def link_poses(joints_rad: Floats) -> Floats:
-    """For axes (N, 6), the frames (N, 6, 4, 4) at A1, the shoulder, the elbow, the forearm, the wrist and the flange."""
+    """For axes (N, 6), the frames (N, 6, 4, 4) at A1, shoulder, elbow, forearm, wrist and flange."""
     return np.array(_ROBOT.batch_joint_poses(joints_rad).as_matrix()).reshape(-1, 6, 4, 4)
 
 
@@ -61,12 +62,10 @@ def solve(base_T_flange: Pose, near_rad: Floats) -> Floats:
     if not np.isfinite(base_T_flange).all():
         raise ArmError("The flange's pose holds a value that is not a finite number.")
     place = "The flange at X {:.0f}, Y {:.0f}, Z {:.0f} mm".format(*base_T_flange[:3, 3])
-    branches = _ROBOT.reach(RigidTransform.from_matrix(base_T_flange[None])).joints[0]
-    branches = branches[np.isfinite(branches[:, :3]).all(axis=1)]
+    branches = _branches(base_T_flange, near_rad)
     if not len(branches):
         raise ArmError(f"{place} is out of the arm's reach. Move the board or the view closer to the base.")
 
-    branches = np.array([_settle_wrist(branch, base_T_flange, near_rad) for branch in branches])
     turns = branches[..., None] + 2 * np.pi * np.arange(-2, 3)
     allowed = (turns >= LOWER_RAD[:, None]) & (turns <= UPPER_RAD[:, None])
     travel = np.where(allowed, (turns - near_rad[:, None]) ** 2, np.inf)
@@ -77,11 +76,18 @@ def solve(base_T_flange: Pose, near_rad: Floats) -> Floats:
     return np.array(turns[best, np.arange(6), travel[best].argmin(axis=1)])
 
 
-def _settle_wrist(joints_rad: Floats, base_T_flange: Pose, near_rad: Floats) -> Floats:
-    """With a straight wrist, A4 and A6 share one turn: A4 stays where it is and A6 does the rest."""
-    if abs(joints_rad[4]) > 1e-6:
-        return joints_rad
-    settled = np.array([*joints_rad[:3], near_rad[3], 0, 0])
-    rest = forward(settled)[:3, :3].T @ base_T_flange[:3, :3]
-    settled[5] = -np.arctan2(rest[1, 0], rest[0, 0])
-    return settled
+def _branches(base_T_flange: Pose, near_rad: Floats) -> Floats:
+    """All solutions (N, 6), whatever the limits."""
+    # The solver drops a branch whose wrist is straight. A tilt about the wrist's centre keeps its A1 to A3.
+    flange_T_tilted = np.eye(4)
+    flange_T_tilted[:3, :3] = Rotation.from_euler("x", 0.1).as_matrix()
+    flange_T_tilted[:3, 3] = (flange_T_tilted[:3, 2] - [0, 0, 1]) * _WRIST_TO_FLANGE_MM
+    poses = RigidTransform.from_matrix(np.array([base_T_flange, base_T_flange @ flange_T_tilted]))
+    branches, tilted = _ROBOT.reach(poses).joints
+    for i in np.flatnonzero(~(np.abs(branches[:, 4]) > 1e-6) & np.isfinite(tilted).all(axis=1)):
+        # With a straight wrist, A4 and A6 share one turn: A4 stays where it is and A6 does the rest.
+        straight = np.array([*tilted[i, :3], near_rad[3], 0, 0])
+        rest = forward(straight)[:3, :3].T @ base_T_flange[:3, :3]
+        straight[5] = -np.arctan2(rest[1, 0], rest[0, 0])
+        branches[i] = straight if rest[2, 2] > 1 - 1e-9 else np.nan
+    return np.array(branches[np.isfinite(branches).all(axis=1)])

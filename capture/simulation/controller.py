@@ -10,6 +10,7 @@ from woodencube.capture.arm.config import ArmConfig
 from woodencube.capture.arm.kinematics import forward
 from woodencube.capture.simulation.controller_body import Body, Faults
 from woodencube.capture.simulation.controller_eki import EkiServer
+from woodencube.capture.simulation.controller_rsi import Cycles, RsiServer
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.poses import Pose
 
@@ -33,7 +34,12 @@ class SimulatedController:
     ) -> None:
         self._body = Body(np.array(start_rad, dtype=float))
         self._closing = threading.Event()
-        server = EkiServer(self._body, speedup, self._closing)
+        self.cycles = Cycles()
+        server = (
+            EkiServer(self._body, speedup, self._closing)
+            if protocol == "eki"
+            else RsiServer(self._body, speedup, self._closing, cycle_ms, self.cycles)
+        )
         self._thread = threading.Thread(target=server.run, name="simulated controller", daemon=True)
         self.arm_config = ArmConfig(
             protocol=protocol,
@@ -43,6 +49,7 @@ class SimulatedController:
             cycle_ms=cycle_ms,
             connect_timeout_s=30,
             settle_s=0,
+            late_limit_ms=300,  # The controller shares its cores with the PC.
         )
 
     def __enter__(self) -> Self:

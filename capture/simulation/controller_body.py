@@ -25,6 +25,8 @@ class Faults:
     """Nothing is sent to the PC."""
     discard_replies: int = 0
     """RSI: this many of the next replies count as late."""
+    blocked: bool = False
+    """RSI: the axes do not follow their commands."""
 
 
 @dataclass(eq=False)
