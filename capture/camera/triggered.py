@@ -72,7 +72,7 @@ class TriggeredCamera:
                 faults["stale"] += 1
                 self._restart()
             elif self._drop_next and frame.data:
-                self._drop_next = False
+                self._drop_next, self._last_number = False, frame.number
             elif (image := to_rgb(frame)) is None:
                 faults["incomplete"] += 1
             else:
