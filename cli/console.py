@@ -13,7 +13,7 @@ T = TypeVar("T")
 _LOG_EVERY_S = 15
 
 
-class Commands(click.Group):
+class Command(click.Command):
     """Shows faults of the input and of the disk as messages, with exit status 1."""
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -23,12 +23,31 @@ class Commands(click.Group):
             raise click.ClickException(_printable(str(error))) from error
 
 
+class Commands(Command, click.Group):
+    """A group of commands that does the same."""
+
+
 def say(text: str) -> None:
     click.echo(_printable(text))
 
 
 def warn(text: str) -> None:
     click.echo(_printable(text), err=True)
+
+
+def say_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """The first column to the left and the rest to the right. Headings wrap at spaces; nothing is cut."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [
+        Column(text.replace(" ", "\n"), justify="right" if place else "left") for place, text in enumerate(headings)
+    ]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    Console(width=10_000).print(table)
 
 
 def count(number: int, noun: str) -> str:

@@ -92,3 +92,25 @@ def grow(xyxy: Floats, share: float) -> Floats:
 def clip_to_image(xyxy: Floats, image_shape: tuple[int, ...]) -> Floats:
     """The part of horizontal boxes inside an image of shape (height, width, ...)."""
     return np.clip(xyxy, 0, np.tile(image_shape[1::-1], 2))
+
+
+def untangled(quads: ArrayLike) -> Floats:
+    """Quads whose sides do not cross. The others, concave ones included, keep their order."""
+    quads = np.array(quads, dtype=float)
+    edges = np.roll(quads, -1, axis=-2) - quads
+    following = np.roll(edges, -1, axis=-2)
+    turns = edges[..., 0] * following[..., 1] - edges[..., 1] * following[..., 0]
+    crossed = ((turns > 0).sum(axis=-1) == 2) & ((turns < 0).sum(axis=-1) == 2)
+    quads[crossed] = canonical_quad(quads[crossed])
+    return quads
+
+
+def quad_to_box(quads: ArrayLike) -> Floats:
+    """The canonical box with a quad's centre, mean edge direction and mean side lengths. Exact for rectangles."""
+    quads = untangled(quads)
+    steps = np.roll(quads, -1, axis=-2) - quads
+    edges = steps[..., 0] + 1j * steps[..., 1]
+    angle = np.angle((edges**4 / np.maximum(np.abs(edges) ** 3, 1e-30)).sum(axis=-1)) / 4
+    axes = (edges[..., :2] - edges[..., 2:]) / 2 * np.exp(-1j * angle)[..., None]
+    sides = np.stack([np.abs(axes.real).max(axis=-1), np.abs(axes.imag).max(axis=-1), angle], axis=-1)
+    return canonical_box(np.concatenate([quads.mean(axis=-2), sides], axis=-1))

@@ -11,9 +11,10 @@ ROOT = Path(__file__).parent.parent
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert CliRunner().invoke(annotate.main, ["demo"]).exit_code == 0
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text("utf-8"), re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})
+    for page in ("python.md", "evaluate.md"):
+        examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+        assert examples
+        exec("\n".join(examples), {})
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -1,0 +1,79 @@
+"""DOTA's Task 1 results: ``Task1_<class>.txt``, one detection a line, ``image score x1 y1 ... x4 y4``."""
+
+import math
+from array import array
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+
+from woodencube.dataset.files import read_text, write_atomic
+from woodencube.dataset.formats import dota
+from woodencube.dataset.table import BoxTable, class_key, refuse
+from woodencube.geometry.boxes import untangled
+from woodencube.geometry.errors import WoodenCubeError
+
+_PREFIX = "Task1_"
+_NOT_IN_FILE_NAMES = {ord(each): f"%{ord(each):02X}" for each in '%/\\:*?"<>|'}
+
+
+def detection_files(folder: Path) -> list[Path]:
+    """Classes that differ only in case each have their file."""
+    return sorted(folder.glob("[Tt]ask1_*.[Tt][Xx][Tt]"))
+
+
+def read_detections(paths: Sequence[Path]) -> BoxTable:
+    """The detections in Task 1 files, in the files' order."""
+    stems: dict[str, int] = {}
+    values, images, counts, faults = array("d"), array("q"), [], []
+    for path in paths:
+        before = len(images)
+        for number, line in enumerate(read_text(path).split("\n"), start=1):
+            fields = dota.split_fields(line) if "," in line or ";" in line or '"' in line else line.split()
+            if not fields:
+                continue
+            try:
+                numbers = _numbers(fields, line)
+            except WoodenCubeError as error:
+                faults.append(f"{path}, line {number}: {error}")
+                continue
+            values.extend(numbers)
+            images.append(stems.setdefault(" ".join(fields[:-9]), len(stems)))
+        counts.append(len(images) - before)
+    refuse(faults)
+    rows = np.frombuffer(values).reshape(-1, 9)
+    names = [class_key(unquote(path.stem[len(_PREFIX) :])) for path in paths]
+    kind, quads = np.repeat(np.arange(len(paths)), counts), untangled(rows[:, 1:].reshape(-1, 4, 2))
+    return BoxTable(
+        list(stems), names, np.array(images, int), kind, quads, np.zeros(len(rows), bool), rows[:, 0].copy()
+    )
+
+
+def write_detections(folder: Path, table: BoxTable) -> None:
+    """One file for each class, also for those with no detection."""
+    assert table.scores is not None
+    stems = [stem if dota.split_fields(stem) == [stem] else '"' + stem.replace('"', '""') + '"' for stem in table.stems]
+    for kind, name in enumerate(table.names):
+        rows = np.flatnonzero(table.kind == kind)
+        lines = (
+            f"{stems[image]} {score!r} {' '.join(f'{value:z.2f}' for value in quad.ravel().tolist())}\n"
+            for image, score, quad in zip(
+                table.image[rows], table.scores[rows].tolist(), table.quads[rows], strict=True
+            )
+        )
+        write_atomic(folder / f"{_PREFIX}{name.translate(_NOT_IN_FILE_NAMES)}.txt", "".join(lines))
+
+
+def _numbers(fields: list[str], line: str) -> list[float]:
+    if "\0" in line:
+        raise WoodenCubeError("the text is not UTF-8; save it again with that encoding")
+    if len(fields) < 10:
+        raise WoodenCubeError(f"expected an image, a score and 8 coordinates, found only {len(fields)} values")
+    if len(fields) > 10 and "," in line:
+        raise WoodenCubeError("more than 10 values; decimals take a point, and a name with a comma takes double quotes")
+    try:
+        numbers = list(map(float, fields[-9:]))
+    except ValueError:
+        numbers = [math.nan]
+    return numbers if math.isfinite(sum(numbers)) else dota.parse_numbers(fields[-9:])  # which names the bad one

@@ -1,0 +1,102 @@
+"""Reading predictions, and lining their image and class names up with the truth's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from woodencube.dataset.detections import detection_files, read_detections
+from woodencube.dataset.folders import stem_key
+from woodencube.dataset.images import IMAGE_SUFFIXES
+from woodencube.dataset.splits import Split, read_splits
+from woodencube.dataset.table import BoxTable, label_files, read_table
+from woodencube.geometry.arrays import Ints
+from woodencube.geometry.errors import WoodenCubeError
+
+
+def read_truth(folder: Path, split: Split | None = None) -> BoxTable:
+    """The labels of a dataset or of a folder of DOTA files, or those of one split."""
+    if detection_files(folder) and not (folder / "labelTxt").is_dir():
+        raise WoodenCubeError(f"{folder} holds Task 1 detections. The truth comes first, then the predictions.")
+    paths = label_files(folder)
+    if split:
+        chosen = {stem_key(stem) for stem, each in read_splits(folder).items() if each == split}
+        if not chosen:
+            raise WoodenCubeError(f"{folder} has no {split} split; make one with cube-dataset split.")
+        paths = [path for path in paths if stem_key(path.stem) in chosen]
+    if not paths:
+        raise WoodenCubeError(f"{folder} holds no DOTA label files, and no labelTxt folder with any.")
+    truth = read_table(paths)
+    if truth.difficult.all():
+        raise WoodenCubeError(f"{folder} has no object that is not marked difficult, so there is nothing to score.")
+    return truth
+
+
+def read_predictions(folder: Path) -> BoxTable:
+    """A folder of Task 1 files, or of DOTA label files."""
+    if paths := detection_files(folder):
+        return read_detections(paths)
+    if not (paths := label_files(folder)):
+        raise WoodenCubeError(f"{folder} holds no Task1_<class>.txt files and no DOTA label files.")
+    return read_table(paths)
+
+
+def align(truth: BoxTable, found: BoxTable) -> tuple[BoxTable, list[str]]:
+    """The predictions under the truth's stems and names, best first, and notes on all that did not line up."""
+    stems = {stem_key(stem): index for index, stem in enumerate(truth.stems)}
+    names = {name: index for index, name in enumerate(truth.names)}
+    images = np.array([stems.get(stem_key(stem), stems.get(_bare(stem), -1)) for stem in found.stems], int)
+    kinds = np.array([names.get(name, -1) for name in found.names], int)
+    notes = [
+        *_strangers("images", found.image, images, found.stems, truth.stems),
+        *_strangers("classes", found.kind, kinds, found.names, truth.names),
+    ]
+    aligned = replace(found, stems=truth.stems, names=truth.names, image=images[found.image], kind=kinds[found.kind])
+    known = np.flatnonzero((aligned.image >= 0) & (aligned.kind >= 0))
+    if len(found) and not len(known):
+        raise WoodenCubeError("\n".join(["No prediction matches the truth by both image and class.", *notes]))
+
+    counted = np.unique(truth.kind[~truth.difficult])
+    if len(uncounted := np.setdiff1d(truth.kind, counted)):
+        notes.append(f"Classes with only difficult objects are left out: {_some([truth.names[k] for k in uncounted])}")
+    unpredicted = np.setdiff1d(counted, aligned.kind[known])
+    if len(unpredicted):
+        notes.append(f"Classes with no prediction score 0: {_some([truth.names[kind] for kind in unpredicted])}")
+    unseen = np.setdiff1d(truth.image[~truth.difficult], images)
+    if len(unseen):
+        notes.append(
+            f"{len(unseen)} of {len(truth.stems)} images have objects but no prediction, so those count as missed: "
+            + _some([truth.stems[image] for image in unseen])
+        )
+    order = _best_first(found)
+    return aligned.rows(order[np.isin(order, known)]), notes
+
+
+def _best_first(found: BoxTable) -> Ints:
+    """Equal scores fall as NumPy's default sort leaves them within each class, which is what DOTA_devkit does."""
+    if found.scores is None:
+        return np.arange(len(found))
+    classes = (np.flatnonzero(found.kind == kind) for kind in range(len(found.names)))
+    order = np.concatenate([rows[np.argsort(-found.scores[rows])] for rows in classes])
+    return order[np.argsort(-found.scores[order], kind="stable")]
+
+
+def _bare(name: str) -> str:
+    """The key of a name that is written with its folder or its suffix."""
+    path = PureWindowsPath(name)
+    return stem_key(path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name)
+
+
+def _strangers(what: str, column: Ints, places: Ints, names: list[str], true_names: list[str]) -> list[str]:
+    unknown = column[places[column] < 0]
+    if not len(unknown):
+        return []
+    return [
+        f"{len(unknown)} predictions are left out, as the truth has no such {what}: "
+        f"{_some([names[index] for index in np.unique(unknown)])}. The truth has {_some(true_names)}."
+    ]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
