@@ -22,6 +22,9 @@ class Cost:
     seconds: float
     peak_gb: float
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.peak_gb:.2f} GB"
+
 
 def run_command(name: str, *arguments: str | Path) -> Cost:
     """Run an installed command in a process of its own (Linux)."""

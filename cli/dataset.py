@@ -1,0 +1,155 @@
+"""``cube-dataset``. Each command imports what it needs, so that ``--help`` is quick."""
+
+from pathlib import Path
+
+import click
+
+from woodencube.cli.console import Commands, count, say, say_table, warn, with_progress
+from woodencube.cli.dataset_formats import export_command, import_command
+
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_OUT = click.Path(file_okay=False, path_type=Path)
+_MOST_SHOWN = 20
+
+
+@click.group(cls=Commands, commands=[import_command, export_command])
+@click.version_option(package_name="woodencube")
+def main() -> None:
+    """Import, export, split, tile, check and describe datasets of oriented boxes."""
+
+
+def _numbers(text: str, separator: str, option: str) -> tuple[float, ...]:
+    try:
+        return tuple(float(part) for part in text.split(separator))
+    except ValueError:
+        raise click.BadParameter(f"expected numbers with {separator!r} between them", param_hint=option) from None
+
+
+@main.command()
+@click.argument("dataset", type=_FOLDER)
+@click.option("--ratios", default="8:1:1", show_default=True, help="Shares of train, val and test.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+@click.option("--afresh", is_flag=True, help="Forget the present split. Images may then move between the splits.")
+def split(dataset: Path, ratios: str, seed: int, afresh: bool) -> None:
+    """Deal the images into train, val and test, balanced by class and with each scene on one side.
+
+    Images that already have a split keep it.
+    """
+    from woodencube.dataset import Dataset
+    from woodencube.dataset.splits import SPLITS
+    from woodencube.dataset.splitting import split_dataset
+
+    result = split_dataset(Dataset(dataset), _numbers(ratios, ":", "--ratios"), seed, afresh=afresh)
+    rows = zip(["(images)", *result.names], result.counts.T, strict=True)
+    say_table(["class", *SPLITS], [[name, *map(str, counts)] for name, counts in rows])
+    images = int(result.counts[:, 0].sum())
+    say(f"{count(result.added, 'image')} placed, {images - result.added} left where they were (--afresh deals anew).")
+    if result.families == images:
+        say("No scenes are recorded, so each image went alone: views of one arrangement may be on both sides.")
+    else:
+        say(f"Scenes, tiles and copies stayed together, in {count(result.families, 'group')}.")
+    say(f"Splits: {dataset / 'splits.json'}\nNext: cube-dataset check {dataset}")
+
+
+@main.command()
+@click.argument("dataset", type=_FOLDER)
+@click.option("--out", required=True, type=_OUT, help="The dataset of tiles to write.")
+@click.option("--size", type=click.IntRange(min=16), default=1024, show_default=True, help="A tile's side in pixels.")
+@click.option("--overlap", type=int, help="In pixels.  [default: 200]")
+@click.option("--scales", help="Resize the images by each of these first, such as 0.5,1.  [default: 1]")
+@click.option("--multi-scale", is_flag=True, help="The paper's setting: scales 0.5,1,1.5 and overlap 500.")
+def tile(dataset: Path, out: Path, size: int, overlap: int | None, scales: str | None, multi_scale: bool) -> None:
+    """Cut large images and their labels into overlapping tiles."""
+    from woodencube.dataset import Dataset
+    from woodencube.dataset.tiles import MULTI_SCALE, Tiler, Tiling
+    from woodencube.geometry.errors import WoodenCubeError
+
+    usual, source = MULTI_SCALE if multi_scale else Tiling(), Dataset(dataset)
+    chosen = _numbers(scales, ",", "--scales") if scales else usual.scales
+    tiler = Tiler(source, Dataset(out), Tiling(size, usual.overlap if overlap is None else overlap, chosen))
+    images = source.images()
+    faults = images.clash_messages()
+    if not images.files and not faults:
+        raise click.ClickException(f"{source.images_dir} holds no images.")
+    for path in with_progress(list(images.files.values()), "Tiling"):
+        try:
+            tiler.add(path)
+        except WoodenCubeError as error:
+            faults.append(str(error))
+    tiler.finish()
+    for stem, number in tiler.lost.items():
+        warn(f"{stem}: no tile holds 70 % of {count(number, 'object')}; a larger overlap or a smaller scale would")
+    for fault in faults:
+        warn(fault)
+    say(f"{count(tiler.tiles, 'tile')} in {out}\nAfter detecting on them: cube-dataset merge DETECTIONS --out DIR")
+    if faults:
+        raise click.ClickException(f"{count(len(faults), 'image')} could not be tiled; see above.")
+
+
+@main.command()
+@click.argument("detections", type=_FOLDER)
+@click.option("--out", required=True, type=_OUT, help="The folder for the merged Task 1 files.")
+@click.option("--iou", type=click.FloatRange(0, 1), default=0.1, show_default=True, help="More overlap is a duplicate.")
+def merge(detections: Path, out: Path, iou: float) -> None:
+    """Turn Task1_<class>.txt detections on tiles into detections on the whole images."""
+    from woodencube.dataset.detections import detection_files, read_detections, write_detections
+    from woodencube.dataset.tiles import merge_detections
+
+    if not (paths := detection_files(detections)):
+        raise click.ClickException(f"{detections} holds no Task1_<class>.txt files.")
+    if detection_files(out):
+        raise click.ClickException(f"{out} already holds detections; delete them, or choose another --out.")
+    tiled = read_detections(paths)
+    merged = merge_detections(tiled, iou)
+    write_detections(out, merged)
+    say(f"{count(len(tiled), 'detection')} merged into {len(merged)} in {out}\nNext: cube-eval TRUTH {out}")
+
+
+@main.command()
+@click.argument("dataset", type=_FOLDER)
+@click.option("--decode", is_flag=True, help="Decode every image, which also finds damage in the middle of a file.")
+@click.option("--all", "show_all", is_flag=True, help=f"List every finding, not only {_MOST_SHOWN} of each kind.")
+def check(dataset: Path, decode: bool, show_all: bool) -> None:
+    """Find broken or missing files, bad boxes, near-identical class names and leaks between splits.
+
+    Nothing is changed. The exit status is 1 if there are faults.
+    """
+    from woodencube.dataset import Dataset
+    from woodencube.dataset.checking import Checker
+
+    checker = Checker(Dataset(dataset))
+    for path in with_progress(checker.images, "Checking"):
+        checker.check_image(path, decode=decode)
+    checker.finish()
+    for kind, findings in (("Note", checker.notes), ("Fault", checker.faults)):
+        for title, messages in findings.items():
+            shown = messages if show_all else messages[:_MOST_SHOWN]
+            more = ["... (--all lists the rest)"] if len(shown) < len(messages) else []
+            say("\n".join([f"{kind}: {title} ({len(messages)})", *shown, *more]).replace("\n", "\n  "))
+    faults = sum(map(len, checker.faults.values()))
+    say(f"{count(len(checker.images), 'image')}, {count(checker.boxes, 'object')}, {count(faults, 'fault')}")
+    if faults:
+        raise click.exceptions.Exit(1)
+
+
+@main.command()
+@click.argument("dataset", type=_FOLDER)
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="PNG or SVG.  [default: DATASET/stats.png]"
+)
+def stats(dataset: Path, out: Path | None) -> None:
+    """Print and plot class counts, sizes and angles."""
+    from woodencube.dataset.statistics import HEADINGS, class_rows, write_plots
+    from woodencube.dataset.table import label_files, read_table
+
+    out = out or dataset / "stats.png"
+    if out.suffix.lower() not in (".png", ".svg"):
+        raise click.BadParameter("the name must end in .png or .svg", param_hint="--out")
+    table = read_table(label_files(dataset))
+    if not len(table):
+        raise click.ClickException(f"{dataset} has no labelled objects.")
+    say_table(HEADINGS, class_rows(table))
+    empty = len(table.stems) - len(set(table.image))
+    say(f"{count(len(table.stems), 'labelled image')}, {empty} of them with no objects")
+    write_plots(table, out)
+    say(f"Plots: {out}")

@@ -1,0 +1,153 @@
+"""Cutting large images into tiles, and putting the tiles' detections back together."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from woodencube.dataset.files import write_atomic
+from woodencube.dataset.folders import stem_key
+from woodencube.dataset.formats import dota
+from woodencube.dataset.images import read_image
+from woodencube.dataset.labels import Label
+from woodencube.dataset.related import families, recorded_groups
+from woodencube.dataset.splits import SplitsRecord, read_splits
+from woodencube.dataset.store import Dataset
+from woodencube.dataset.table import BoxTable
+from woodencube.dataset.tile_names import MOST_SCALE, TilePlace
+from woodencube.geometry.arrays import Floats, Rgb
+from woodencube.geometry.boxes import clip_to_image, envelope, untangled, xyxy_to_quad
+from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.overlap import intersection_area, rotated_nms
+from woodencube.geometry.raster import Raster
+
+_PADDING_RGB = (124, 116, 104)
+_LEAST_SHARE, _CUT = 0.7, 2
+
+
+@dataclass(frozen=True)
+class Tiling:
+    size: int = 1024
+    overlap: int = 200
+    scales: tuple[float, ...] = (1,)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.overlap < self.size <= 16_384:
+            raise WoodenCubeError("The overlap must be less than the tile's size, and that at most 16384.")
+        if not all(0.01 <= scale <= MOST_SCALE and float(f"{scale:g}") == scale for scale in self.scales):
+            raise WoodenCubeError(f"Scales lie between 0.01 and {MOST_SCALE}, with at most six digits.")
+
+    def places(self, stem: str, width: int, height: int) -> Iterator[TilePlace]:
+        """Tiles that cover every pixel. The last of a row or column is shifted back to the border."""
+        for scale in dict.fromkeys(self.scales):
+            lasts = (max(math.ceil(side * scale) - self.size, 0) for side in (width, height))
+            lefts, tops = ([*range(0, last, self.size - self.overlap), last] for last in lasts)
+            yield from (TilePlace(stem, scale, left, top) for top in tops for left in lefts)
+
+    def cut(self, image: Rgb, place: TilePlace) -> Rgb:
+        """A tile's pixels, padded where the image ends."""
+        corner = np.array([place.left, place.top])
+        end = np.minimum(corner + self.size, np.ceil(np.array(image.shape[1::-1]) * place.scale))
+        xyxy = np.concatenate([corner, end]) / place.scale
+        x0, y0, x1, y1 = clip_to_image(xyxy + np.array([-2, -2, 3, 3]), image.shape).astype(int)
+        pixels = image[y0:y1, x0:x1]
+        if place.scale < 1:  # against aliasing
+            pixels = np.asarray(cv2.GaussianBlur(pixels, (0, 0), (1 / place.scale - 1) / 2), np.uint8)
+        values = Raster(pixels, np.array([x0, y0, x1, y1], float)).resampled(xyxy, 1 / place.scale).values
+        tile = np.full((self.size, self.size, 3), _PADDING_RGB, np.uint8)
+        tile[: values.shape[0], : values.shape[1]] = values
+        return tile
+
+    def shares_inside(self, quads: Floats, place: TilePlace, image_shape: tuple[int, ...]) -> Floats:
+        """How much of each object the tile holds, of what the whole image holds. A flat object goes by its centre."""
+        frame = np.array([0, 0, *image_shape[1::-1]], float)
+        corner = np.array([place.left, place.top])
+        window = clip_to_image(np.concatenate([corner, corner + self.size]) / place.scale, image_shape)
+        xyxy = envelope(quads)
+        near = np.flatnonzero(((xyxy[:, :2] <= window[2:]) & (xyxy[:, 2:] >= window[:2])).all(axis=1))
+        inside, whole = (intersection_area(quads[near], xyxy_to_quad(each)) for each in (window, frame))
+        centres = quads[near].mean(axis=1)
+        centred = ((centres >= window[:2]) & (centres <= window[2:])).all(axis=1)
+        shares = np.zeros(len(quads))
+        shares[near] = np.where(whole > 1e-6, inside / np.maximum(whole, 1e-6), centred)
+        return shares
+
+
+MULTI_SCALE = Tiling(overlap=500, scales=(0.5, 1, 1.5))
+"""The WoodenCube paper's setting for DOTA."""
+
+
+class Tiler:
+    """Writes the tiles of one dataset into another. A file that is there and differs is never replaced."""
+
+    def __init__(self, source: Dataset, target: Dataset, tiling: Tiling) -> None:
+        if source.root.resolve() == target.root.resolve():
+            raise WoodenCubeError("The tiles need a folder of their own; choose another --out.")
+        self._source, self._target, self._tiling = source, target, tiling
+        self._tiles: dict[str, list[str]] = {}
+        self.lost: dict[str, int] = {}
+        """For each image that has some, the objects that no tile holds."""
+
+    @property
+    def tiles(self) -> int:
+        return sum(map(len, self._tiles.values()))
+
+    def add(self, path: Path) -> None:
+        image, labels = read_image(path), self._source.labels(path.stem)
+        quads = untangled(np.array([label.quad for label in labels or ()]).reshape(-1, 4, 2))
+        held, stems = np.zeros(len(quads), bool), []
+        for place in self._tiling.places(path.stem, image.shape[1], image.shape[0]):
+            shares = self._tiling.shares_inside(quads, place, image.shape).round(9)
+            held |= shares >= _LEAST_SHARE
+            pixels = cv2.cvtColor(self._tiling.cut(image, place), cv2.COLOR_RGB2BGR)
+            _write_new(self._target.images_dir / f"{place.stem}.png", cv2.imencode(".png", pixels)[1].tobytes())
+            if labels is not None:
+                text = dota.format_labels(_tile_labels(labels, shares, place))
+                _write_new(self._target.label_path(place.stem), text.encode())
+            stems.append(place.stem)
+        self._tiles[path.stem] = stems
+        if not held.all():
+            self.lost[path.stem] = int((~held).sum())
+
+    def finish(self) -> None:
+        """Hand each image's split and scene on to its tiles."""
+        record, root = SplitsRecord.of(self._target.root), self._source.root
+        splits = {stem_key(stem): split for stem, split in read_splits(root).items()}
+        for family in families(self._tiles, recorded_groups(root, self._tiles).values()):
+            for stem in family:
+                record.groups |= dict.fromkeys(self._tiles[stem], family[0])
+                if split := splits.get(stem_key(stem)):
+                    record.splits |= dict.fromkeys(self._tiles[stem], split)
+        record.save_in(self._target.root)
+
+
+def merge_detections(tiled: BoxTable, most_iou: float = 0.1) -> BoxTable:
+    """Move detections from tiles into their images, and keep the best of those of one class that overlap."""
+    assert tiled.scores is not None
+    places = [TilePlace.parse(stem.removesuffix(".png")) for stem in tiled.stems]
+    if None in places:
+        raise WoodenCubeError(f"{tiled.stems[places.index(None)]!r} is not a tile's name, such as P0001__1__824___0.")
+    known = [place for place in places if place]
+    stems, sources = np.unique([place.source for place in known], return_inverse=True)
+    moves = np.array([(place.left, place.top, place.scale) for place in known]).reshape(-1, 1, 3)[tiled.image]
+    whole = replace(
+        tiled, stems=stems.tolist(), image=sources[tiled.image], quads=(tiled.quads + moves[..., :2]) / moves[..., 2:]
+    )
+    return whole.rows(rotated_nms(whole.quads, tiled.scores, most_iou, whole.image * len(whole.names) + whole.kind))
+
+
+def _tile_labels(labels: Sequence[Label], shares: Floats, place: TilePlace) -> Iterator[Label]:
+    """Corners are never clipped, since that would turn the box."""
+    for index in np.flatnonzero(shares >= _LEAST_SHARE):
+        label = labels[index]
+        yield Label(place.from_source(label.quad), label.name, label.difficulty if shares[index] == 1 else _CUT)
+
+
+def _write_new(path: Path, content: bytes) -> None:
+    if not path.exists():
+        write_atomic(path, content)
+    elif path.read_bytes() != content:
+        raise WoodenCubeError(f"{path} is there with other content; delete it, or choose another --out.")
