@@ -11,7 +11,7 @@ class CameraConfig(BaseModel, frozen=True, extra="forbid"):
     driver: Literal["harvester", "aravis"] = Field(
         "harvester", description='"harvester" uses the vendor\'s GenTL producer; "aravis" needs no vendor software.'
     )
-    serial: str | None = Field(None, description="The camera's serial number. Needed when several are connected.")
+    serial: str | None = Field(None, description="The serial number, in quotes. Needed with several cameras.")
     producer: Path | None = Field(
         None, description="For harvester: the vendor's .cti file. By default it is looked for where MVS installs it."
     )
