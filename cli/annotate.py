@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from woodencube.cli.console import Commands, count, say, warn, with_progress
+from woodencube.cli.dataset_formats import classes_option, format_option, some
 
 _DEMO_SEEDS = (3, 11, 14)
 
@@ -29,10 +30,12 @@ _model_option = click.option(
 @click.option(
     "--prompts",
     required=True,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Folder with a DOTA text file of horizontal boxes for each image.",
+    type=click.Path(exists=True, path_type=Path),
+    help="Boxes round the objects: a folder of label files, or one file, in any format that can be imported.",
 )
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The dataset to write.")
+@format_option
+@classes_option
 @click.option(
     "--method",
     type=click.Choice(["ours", "paper"]),
@@ -50,7 +53,9 @@ _model_option = click.option(
 @_model_option
 @click.option("--device", help="A torch device, such as cpu or cuda:1.  [default: a GPU if there is one]")
 @click.option("--preview", is_flag=True, help="Also draw the labels, and a contact sheet with the worst first.")
-def run(images: Path, prompts: Path, out: Path, preview: bool, **settings: Any) -> None:
+def run(
+    images: Path, prompts: Path, out: Path, format_name: str | None, classes: str | None, preview: bool, **settings: Any
+) -> None:
     """Label IMAGES, a folder or one image.
 
     A rerun does only the images whose file, prompts or settings have changed, and never replaces
@@ -60,14 +65,15 @@ def run(images: Path, prompts: Path, out: Path, preview: bool, **settings: Any) 
     from woodencube.cs_sam.batch import Labeller, Status, plan_run
     from woodencube.cs_sam.workers import Team
     from woodencube.dataset import Dataset
+    from woodencube.dataset.formats.classes import parse_classes
 
     team, dataset = Team.from_environment(), Dataset(out)
-    plan = plan_run(images, prompts, dataset)
+    plan = plan_run(images, prompts, dataset, format_name, parse_classes(classes))
     if team.leads:
-        for message in plan.refusals:
+        for message in plan.refusals + plan.notes:
             warn(message)
         if unused := plan.unused_prompts:
-            warn(f"No image for {count(len(unused), 'prompt file')}: {_some(unused)}")
+            warn(f"No image for {count(len(unused), 'prompt file')}: {some(unused)}")
     labeller = Labeller(Annotator(**{name: value for name, value in settings.items() if value}), dataset)
     outcomes = []
     for job in with_progress(team.share(plan.jobs), "Labelling", shown=team.leads):
@@ -79,9 +85,9 @@ def run(images: Path, prompts: Path, out: Path, preview: bool, **settings: Any) 
         return
 
     for status, number in Counter(outcome.status for outcome in outcomes).items():
-        names = [outcome.image for outcome in outcomes if outcome.status is status]
+        names = [outcome.image.name for outcome in outcomes if outcome.status is status]
         routine = status in (Status.LABELLED, Status.UNCHANGED)
-        say(f"{count(number, 'image')} {status.value}{'' if routine else f': {_some(names)}'}")
+        say(f"{count(number, 'image')} {status.value}{'' if routine else f': {some(names)}'}")
     doubted = sum(outcome.doubted for outcome in outcomes)
     say(f"{count(sum(outcome.labels for outcome in outcomes), 'label')}, {doubted} doubted")
     say(f"Labels:  {dataset.labels_dir}")
@@ -113,10 +119,6 @@ def demo(context: click.Context, model: str | None) -> None:
     images, prompts, out = folder / "images", folder / "prompts", folder / "dataset"
     say(f"cube-annotate run {images} --prompts {prompts} --out {out} --preview")
     context.invoke(run, images=images, prompts=prompts, out=out, model=model, preview=True)
-
-
-def _some(paths: list[Path]) -> str:
-    return ", ".join(path.name for path in paths[:5]) + (", ..." if len(paths) > 5 else "")
 
 
 if __name__ == "__main__":

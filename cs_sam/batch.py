@@ -1,5 +1,7 @@
 """Label a folder of images into a dataset, one image at a time, so that a run can stop and resume."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from importlib.metadata import version
@@ -9,12 +11,15 @@ from woodencube.cs_sam.annotator import Annotator
 from woodencube.cs_sam.prompts import Prompt
 from woodencube.cs_sam.weights import fingerprint
 from woodencube.dataset.files import file_digest, text_digest
-from woodencube.dataset.folders import list_files
+from woodencube.dataset.folders import list_files, stem_key
 from woodencube.dataset.formats import dota
-from woodencube.dataset.images import IMAGE_SUFFIXES, check_image, read_image
-from woodencube.dataset.labels import DOUBTED, Label
+from woodencube.dataset.formats.sheets import Sheet, raise_faults
+from woodencube.dataset.images import IMAGE_SUFFIXES, check_image, image_size, read_image
+from woodencube.dataset.labels import DOUBTED
+from woodencube.dataset.pairing import ImageFinder, clash, marks_in, same_marks, stems_of
 from woodencube.dataset.preview import write_preview
 from woodencube.dataset.records import Origin
+from woodencube.dataset.sources import read_source, walk
 from woodencube.dataset.store import Dataset
 from woodencube.geometry.boxes import envelope
 from woodencube.geometry.errors import ModelError, WoodenCubeError
@@ -23,16 +28,17 @@ from woodencube.geometry.errors import ModelError, WoodenCubeError
 @dataclass(frozen=True)
 class Job:
     image: Path
-    prompts: Path | None
+    prompts: Sheet | None
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The images to do, the files that had to be refused, and the prompt files that have no image."""
+    """The images to do, the files that had to be refused, the prompts that have no image, and remarks."""
 
     jobs: list[Job]
     refusals: list[str]
-    unused_prompts: list[Path]
+    unused_prompts: list[str]
+    notes: list[str]
 
 
 class Status(Enum):
@@ -52,24 +58,59 @@ class Outcome:
     message: str = ""
 
 
-def plan_run(images: Path, prompts_dir: Path, dataset: Dataset) -> Plan:
-    """Pair images with prompt files by stem. ``images`` is a folder, a dataset or one image."""
-    if prompts_dir.resolve() == dataset.labels_dir.resolve():
-        raise WoodenCubeError(f"The labels would replace the prompts in {prompts_dir}; choose another --out.")
+def plan_run(
+    images: Path, prompts: Path, dataset: Dataset, format_name: str | None = None, classes: Sequence[str] = ()
+) -> Plan:
+    """Pair images with their prompts.
+
+    ``images`` is a folder, a dataset or one image. ``prompts`` is a folder of label files, or one, in any format.
+    """
+    if prompts.resolve().is_relative_to(dataset.labels_dir.resolve()):
+        raise WoodenCubeError(f"The labels would replace the prompts in {prompts}; choose another --out.")
     found = list_files(images, IMAGE_SUFFIXES)
     if (images / "images").is_dir() and ((images / "labelTxt").is_dir() or not found.files):
         found = list_files(images / "images", IMAGE_SUFFIXES)
     if not found.files and not found.clashes:
         raise WoodenCubeError(f"{images} holds no JPEG, PNG, BMP or TIFF image. Subfolders are not searched.")
-    prompts = list_files(prompts_dir, {".txt"})
-    jobs = [Job(path, prompts.files.get(key)) for key, path in found.files.items() if key not in prompts.clashes]
-    refusals = found.clash_messages() + prompts.clash_messages()
-    if not refusals and not any(job.prompts for job in jobs):
+    keys = {*found.files, *found.clashes}
+    files = list(walk(prompts, [dataset.labels_dir])) if prompts.is_dir() else [prompts]
+    # Subfolders count only if the folder itself has no prompts, so that an old copy in one does no harm.
+    for searched in ([path for path in files if prompts in (path, path.parent)], files):
+        source = read_source(prompts, searched, keys, format_name, classes, mixed=True)
+        finder, sheets = ImageFinder(found.files.values(), source.sheets), defaultdict(list)
+        for sheet in source.sheets:
+            sheets[finder.find(sheet)].append(sheet)
+        strays = sheets.pop(None, [])
+        if sheets:
+            break
+
+    jobs = [Job(path, _one_of(sheets.get(path, []))) for path in found.files.values()]
+    broken = [fault for sheet in strays if not sheet.labelled for fault in sheet.faults]
+    if not any(job.prompts for job in jobs) and (broken or not found.clashes):
         raise WoodenCubeError(
-            f"No image has prompts: {prompts_dir} should hold files such as {jobs[0].image.stem}.txt."
+            "\n".join(broken)
+            or f"No image has prompts: {prompts} should hold labels for images such as {jobs[0].image.name}."
         )
-    unused = [path for key, path in prompts.files.items() if key not in found.files and key not in found.clashes]
-    return Plan(jobs, refusals, [] if images.is_file() else unused)
+    unused = [
+        sheet.names[0] if sheet.one_of_many else sheet.source.name
+        for sheet in strays
+        if sheet.labelled and stem_key(stems_of(sheet)[0]) not in keys
+    ]
+    notes = [note for job in jobs if job.prompts for note in job.prompts.left_out + job.prompts.notes]
+    notes += [
+        f"{path}: not read, as it is not like the other prompt files"
+        for path in source.unread
+        if stem_key(path.stem) in keys
+    ]
+    return Plan(jobs, found.clash_messages() + broken, [] if images.is_file() else unused, list(dict.fromkeys(notes)))
+
+
+def _one_of(sheets: list[Sheet]) -> Sheet | None:
+    """An image's prompts. Files that disagree fail it."""
+    sheets = [each for each in sheets if each.faults or each.marks or (each.labelled and not each.left_out)]
+    if not all(same_marks(sheets[0], other) for other in sheets[1:]):
+        return Sheet(sheets[0].source, faults=[clash(sheets)])
+    return sheets[0] if sheets else None
 
 
 class Labeller:
@@ -97,7 +138,7 @@ class Labeller:
         dataset, stem = self._dataset, job.image.stem
         check_image(job.image)
         digest = file_digest(job.image)
-        prompts = read_prompts(job.prompts) if job.prompts else None
+        prompts = prompts_in(job.prompts, job.image) if job.prompts else None
         origin = self._origin(digest, prompts)
         current = dataset.current_origin(stem)
         status = None
@@ -112,11 +153,8 @@ class Labeller:
             return status
 
         image = read_image(job.image)
-        prompts = read_prompts(job.prompts, image.shape) if job.prompts else []
         dataset.add_image(job.image, digest)
-        written = dataset.write_machine_labels(
-            stem, self._annotator.label(image, prompts), self._origin(digest, prompts)
-        )
+        written = dataset.write_machine_labels(stem, self._annotator.label(image, prompts or []), origin)
         return Status.LABELLED if written else Status.KEPT
 
     def _origin(self, image_digest: str, prompts: list[Prompt] | None) -> Origin:
@@ -126,11 +164,21 @@ class Labeller:
         return Origin(method=settings.method, model=model, shape=settings.shape, inputs=inputs)
 
 
-def read_prompts(path: Path, image_shape: tuple[int, ...] | None = None) -> list[Prompt]:
-    """The horizontal boxes round a DOTA file's objects, checked against the image if its shape is given."""
+def prompts_in(sheet: Sheet, image: Path | None = None) -> list[Prompt]:
+    """The horizontal boxes round a sheet's objects, checked against the image if it is given."""
+    prompts, faults = [], []
+    shape = image_size(image)[::-1] if image else None
+    for mark in marks_in(sheet, image):
+        prompts.append(Prompt(mark.name, tuple(envelope(mark.points).tolist()), difficulty=mark.difficulty))
+        try:
+            if shape:
+                prompts[-1].check(shape)
+        except WoodenCubeError as error:
+            faults.append(f"{sheet.title}, {mark.place}: {error}")
+    raise_faults(sheet.source, faults)
+    return prompts
 
-    def prompt(label: Label) -> Prompt:
-        return Prompt(label.name, tuple(envelope(label.quad).tolist()), difficulty=label.difficulty)
 
-    labels = dota.read_labels(path, (lambda label: prompt(label).check(image_shape)) if image_shape else None)
-    return [prompt(label) for label in labels]
+def read_prompts(path: Path) -> list[Prompt]:
+    """The horizontal boxes round a DOTA file's objects."""
+    return prompts_in(dota.read(path, lambda _: ())[0])

@@ -1,11 +1,13 @@
 """The one way in which images are read and written."""
 
+import struct
 from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+from PIL.ExifTags import Base
 
 from woodencube.dataset.files import write_atomic
 from woodencube.geometry.arrays import Rgb
@@ -25,16 +27,40 @@ _HEADERS = (
 
 def check_image(path: Path) -> None:
     """Refuse, from its header alone, a file that is no image or is too large."""
+    width, height = image_size(path)
+    if max(width, height) > MAX_SIDE_PX:
+        raise WoodenCubeError(f"{path}: {width} x {height} is over the limit of {MAX_SIDE_PX} pixels a side; tile it")
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """``(width, height)`` of the upright image, as :func:`read_image` gives it, from the header alone."""
+    width, height, orientation = image_header(path)
+    return (height, width) if orientation >= 5 else (width, height)
+
+
+def image_header(path: Path) -> tuple[int, int, int]:
+    """The width and height as stored, and the EXIF orientation, 1 to 8."""
     with path.open("rb") as file:
         for header in _HEADERS:
             file.seek(0)
             with suppress(SyntaxError, OSError, ValueError):
-                width, height = header(file).size
+                image = header(file)
                 break
         else:
             raise WoodenCubeError(f"{path}: not a JPEG, PNG, BMP or TIFF of 8 or 16 bits, or its header is damaged")
-    if max(width, height) > MAX_SIDE_PX:
-        raise WoodenCubeError(f"{path}: {width} x {height} is over the limit of {MAX_SIDE_PX} pixels a side; tile it")
+    (width, height), orientation = image.size, None
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        width, height, orientation = (
+            image.tag_v2[Base.ImageWidth],
+            image.tag_v2[Base.ImageLength],
+            image.tag_v2.get(Base.Orientation),
+        )
+    elif "exif" in image.info:
+        with suppress(SyntaxError, OSError, ValueError, struct.error):
+            exif = Image.Exif()
+            exif.load(image.info["exif"])
+            orientation = exif.get(Base.Orientation)
+    return width, height, orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
 
 
 def read_image(path: str | Path) -> Rgb:

@@ -60,8 +60,10 @@ class ImageRecord(Versioned):
     """``meta/<stem>.json``. Digests are SHA-256."""
 
     image: str
-    image_digest: str
-    source_digest: str
+    size: tuple[int, int] | None = None
+    """Width and height as a label file gave them, for labels that came without their image."""
+    image_digest: str | None = None
+    source_digest: str | None = None
     """Of the folder that the image came from, to tell a changed image from another of the same name."""
     origin: Origin | None = None
     labels: list[LabelRecord] = []

@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
 from woodencube.dataset.files import copy_atomic, file_digest, text_digest, write_atomic
 from woodencube.dataset.folders import Listing, list_files, stem_key
 from woodencube.dataset.formats import dota
-from woodencube.dataset.images import IMAGE_SUFFIXES
+from woodencube.dataset.images import IMAGE_SUFFIXES, image_size
 from woodencube.dataset.labels import Label
 from woodencube.dataset.records import ImageRecord, LabelRecord, Origin
 from woodencube.geometry.errors import WoodenCubeError
@@ -27,6 +28,9 @@ class Dataset:
 
     def images(self) -> Listing:
         return list_files(self.images_dir, IMAGE_SUFFIXES)
+
+    def label_files(self) -> Listing:
+        return list_files(self.labels_dir, {".txt"})
 
     def label_path(self, stem: str) -> Path:
         return self.labels_dir / f"{stem}.txt"
@@ -56,11 +60,12 @@ class Dataset:
         path, record = self.label_path(stem), self.record(stem)
         return record.origin if record and path.exists() and file_digest(path) == record.labels_digest else None
 
-    def add_image(self, source: Path, digest: str) -> None:
+    def add_image(self, source: Path, digest: str, stem: str | None = None) -> None:
         """Copy an image in, or bring its copy up to date. Machine labels of an outdated copy are dropped."""
-        target, stem = self.images_dir / source.name, source.stem
+        stem = stem or source.stem
+        target = self.images_dir / f"{stem}{source.suffix}"
         twin = self._images_at_start.files.get(stem_key(stem), target)
-        if twin.name != source.name:
+        if twin.name != target.name:
             raise WoodenCubeError(f"{source} has the same stem as {twin}, which is in the dataset; rename it")
         source_digest = text_digest(str(source.parent.resolve()))
         with self._lock:
@@ -69,6 +74,13 @@ class Dataset:
             copied = in_place or (target.exists() and file_digest(target) == digest)
             if not copied and target.exists() and (not record or record.source_digest != source_digest):
                 raise WoodenCubeError(f"{source} is not the image that the dataset holds as {target}; rename it")
+            if record and not record.image_digest:
+                if record.size and record.size != image_size(source):
+                    raise WoodenCubeError(
+                        f"{self.label_path(stem)} was drawn on an image of {record.size[0]} x {record.size[1]}, "
+                        f"which {source} is not; rename the image"
+                    )
+                record = None
             if record and record.image_digest != digest:
                 if self.edited(stem):
                     raise WoodenCubeError(
@@ -78,7 +90,7 @@ class Dataset:
                 self.label_path(stem).unlink(missing_ok=True)
                 record = None
             if not record:
-                ImageRecord(image=source.name, image_digest=digest, source_digest=source_digest).save(
+                ImageRecord(image=target.name, image_digest=digest, source_digest=source_digest).save(
                     self._record_path(stem)
                 )
             if not copied:
@@ -107,12 +119,44 @@ class Dataset:
                 record.save(self._record_path(stem))
         return True
 
+    def import_labels(self, image: str, labels: Sequence[Label], size: tuple[int, int] | None = None) -> bool:
+        """Store a person's labels for the image of this file name, which need not be in the dataset.
+
+        Returns False, and changes nothing, if other labels are there.
+        """
+        stem = Path(image).stem
+        with self._lock:
+            if self.holds_other_labels(stem, labels):
+                return False
+            record = self.record(stem)
+            if not record and stem_key(stem) not in self._images_at_start.files:
+                ImageRecord(image=image, size=size).save(self._record_path(stem))
+            elif record and record.labels_digest:
+                record.labels_digest = record.replaced_digest = None
+                record.save(self._record_path(stem))
+            if not self.label_path(stem).exists():
+                write_atomic(self.label_path(stem), dota.format_labels(labels, dota.FINE_DECIMALS))
+        return True
+
+    def holds_other_labels(self, stem: str, labels: Sequence[Label]) -> bool:
+        """Whether the image is labelled, and differently. The order of corners does not count."""
+        if not self.label_path(stem).exists():
+            return False
+        held = dota.read_labels(self.label_path(stem))
+        return len(held) != len(labels) or not all(map(_same, held, labels))
+
     @cached_property
     def _images_at_start(self) -> Listing:
         return self.images()
 
     def _record_path(self, stem: str) -> Path:
         return self.root / "meta" / f"{stem}.json"
+
+
+def _same(a: Label, b: Label) -> bool:
+    gaps_px = np.abs(a.quad[:, None] - b.quad).max(axis=-1)
+    near = max(gaps_px.min(axis=0).max(), gaps_px.min(axis=1).max()) <= 0.011
+    return bool(near) and (a.name, a.difficulty) == (b.name, b.difficulty)
 
 
 def _line(label: Label) -> str:

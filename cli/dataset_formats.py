@@ -1,0 +1,114 @@
+"""``cube-dataset import`` and ``export``."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from woodencube.cli.console import Command, count, say, warn, with_progress
+
+TWO_WAY = "dota, yolo-obb, coco, labelme, x-anylabeling, cvat, label-studio, rolabelimg"
+IN_ONLY = "dior-r, ucas-aod, hrsc, yolo, voc"
+_MOST_NAMED = 5
+
+format_option = click.option(
+    "--format",
+    "format_name",
+    metavar="NAME",
+    help=f"The label files' format: {TWO_WAY}, {IN_ONLY}.  [default: recognised]",
+)
+classes_option = click.option(
+    "--classes",
+    metavar="A,B|FILE",
+    help="Class names in the order of their ids, or a data.yaml or text file that lists them.",
+)
+
+
+def some(names: Sequence[object]) -> str:
+    return ", ".join(map(str, names[:_MOST_NAMED])) + (", ..." if len(names) > _MOST_NAMED else "")
+
+
+@click.command("import", cls=Command)
+@click.argument("source", type=click.Path(exists=True, path_type=Path))
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The dataset to add to.")
+@format_option
+@click.option(
+    "--images",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder of the images, if they are not in or beside SOURCE.",
+)
+@classes_option
+def import_command(source: Path, out: Path, format_name: str | None, images: Path | None, classes: str | None) -> None:
+    """Bring in labels of any format, with their images.
+
+    SOURCE is a folder, searched with its subfolders, or one label file. Labels that the dataset
+    already has are never replaced.
+    """
+    from woodencube.dataset import Dataset
+    from woodencube.dataset.formats.classes import parse_classes
+    from woodencube.dataset.importing import import_source
+
+    result = import_source(
+        source,
+        Dataset(out),
+        format_name=format_name,
+        images=images,
+        classes=parse_classes(classes),
+        progress=lambda entries: with_progress(entries, "Importing"),
+    )
+    for message in result.faults + result.notes:
+        warn(message)
+    if result.unread:
+        warn(f"{count(len(result.unread), 'other file')} not read: {some(result.unread)}")
+    say(f"Format: {', '.join(result.formats)}")
+    classes_seen = some([f"{name} {number}" for name, number in result.classes.most_common()])
+    total = f"{count(len(result.labelled), 'image')} with {count(result.classes.total(), 'label')}"
+    say(f"{total}: {classes_seen}" if classes_seen else total)
+    if result.fitted:
+        say(f"{count(result.fitted, 'outline')} fitted with the smallest rectangle")
+    for stems, what in (
+        (result.unlabelled, "not labelled yet"),
+        (result.kept, "kept with the different labels that the dataset has (delete a label file to replace it)"),
+        (result.without_image, "not found (import again with --images to add them)"),
+    ):
+        if stems:
+            say(f"{count(len(stems), 'image')} {what}: {some(stems)}")
+    if result.splits:
+        say(f"Splits: {', '.join(f'{name} {number}' for name, number in result.splits.items())}")
+    if result.labelled or result.unlabelled:
+        say(f"Dataset: {out}\nNext: cube-dataset check {out}")
+    if result.faults:
+        raise click.ClickException("Not everything could be imported; see above. Mend that and import again.")
+
+
+@click.command("export", cls=Command)
+@click.argument("dataset", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--format", "format_name", required=True, metavar="NAME", help=f"One of {TWO_WAY}.")
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="A new or empty folder.")
+@classes_option
+def export_command(dataset: Path, format_name: str, out: Path, classes: str | None) -> None:
+    """Write DATASET's labels and images for another tool."""
+    from woodencube.dataset import Dataset
+    from woodencube.dataset.exporting import export_dataset
+    from woodencube.dataset.formats.classes import parse_classes
+
+    result = export_dataset(
+        Dataset(dataset),
+        format_name,
+        out,
+        classes=parse_classes(classes),
+        progress=lambda names: with_progress(names, "Exporting"),
+    )
+    bundle, labelled = result.bundle, result.bundle.labelled()
+    for message in result.faults + bundle.notes:
+        warn(message)
+    say(f"{count(len(labelled), 'image')} with {count(sum(len(labels) for _, labels in labelled), 'label')}")
+    if bundle.fitted:
+        say(f"{count(bundle.fitted, 'general quadrilateral')} fitted with a rectangle, as the format holds no other")
+    if unlabelled := [page.stem for page in bundle.pages if page.labels is None]:
+        say(f"{count(len(unlabelled), 'image')} not labelled yet, copied without labels: {some(unlabelled)}")
+    if absent := [page.stem for page in bundle.pages if not page.image]:
+        say(f"{count(len(absent), 'image')} not in the dataset, so only the labels were written: {some(absent)}")
+    say(f"Export: {out}\nNext: {bundle.next_step}")
+    if result.faults:
+        raise click.ClickException(f"{count(len(result.faults), 'image')} left out; see above.")
