@@ -13,7 +13,7 @@ from woodencube.geometry.arrays import Bools, Floats, Ints
 
 Grey = NDArray[np.uint8]
 
-_SEARCH_SIDES_PX = (1000, 2000, 500, 4000)
+_SEARCH_SIDES_PX = (1000, 2500, 500)
 _FEWEST_CORNERS = 8
 _REACH = 0.4
 """Of the window about a corner, in squares."""
@@ -67,9 +67,8 @@ def _rough_grids(grey: Grey, columns: int, rows: int) -> Iterator[Floats]:
     """Each of OpenCV's two detectors finds boards that the other misses."""
     for small, scale in _sizes(grey):
         for find, flags in (
-            (cv2.findChessboardCornersSB, cv2.CALIB_CB_EXHAUSTIVE),
-            (cv2.findChessboardCornersSB, cv2.CALIB_CB_EXHAUSTIVE | cv2.CALIB_CB_NORMALIZE_IMAGE),
             (cv2.findChessboardCorners, cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_FAST_CHECK),
+            (cv2.findChessboardCornersSB, cv2.CALIB_CB_EXHAUSTIVE | cv2.CALIB_CB_NORMALIZE_IMAGE),
         ):
             found, pixels = find(small, (columns, rows), flags=flags)
             if found:

@@ -76,7 +76,7 @@ def _refuse_wrong_views(views: Sequence[View], wrong: Bools) -> None:
     if wrong.sum() > len(views) / 4:
         raise CalibrationError(
             "The images do not match the poses. Check that both are in the same order, that neither the board "
-            "nor the camera slipped, and that angles are KUKA's A, B, C in degrees."
+            "nor the camera slipped, that angles are KUKA's A, B, C in degrees, and the board's count of corners."
         )
     if wrong.any():
         names = ", ".join(view.name for view, bad in zip(views, wrong, strict=True) if bad)

@@ -14,7 +14,7 @@ from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Pose, Xyzabc
 
 _AXES = tuple(Xyzabc.model_fields)
-_NAMED = re.compile(r"\b([XYZABC])[\s=:]+([^\s,;}]+)(,\d)?", re.IGNORECASE)
+_NAMED = re.compile(r"\b([XYZABC])[\s=:]+([-+.\d][^\s,;}]*)(,\d)?", re.IGNORECASE)
 _FIELD = re.compile(r'[^\s,;"\[\]]+')
 _FORMS = "a pose is X Y Z A B C, or a 4 x 4 matrix on one line or on four; decimals take a point"
 
@@ -50,6 +50,8 @@ def read_poses(path: Path) -> list[Pose]:
             continue
         number = index
         try:
+            if re.search(r"\bA1\b.*\bA6\b", line):
+                raise WoodenCubeError(f"these are joint angles; {_FORMS}")
             named = _NAMED.findall(line)
             if len(named) == len({axis.upper() for axis, _, _ in named}) == 6:
                 if any(comma for _, _, comma in named):
