@@ -2,6 +2,7 @@
 
 import itertools
 import socket
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -60,14 +61,28 @@ def parse_reply(telegram: bytes) -> Reply:
         ) from error
 
 
+def _connect(address: tuple[str, int], timeout_s: float) -> socket.socket:
+    """After each client the program opens its channel anew, and refuses connections meanwhile."""
+    deadline = time.monotonic() + timeout_s
+    while True:
+        try:
+            return socket.create_connection(address, timeout_s)
+        except ConnectionRefusedError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
 class EkiLink:
     def __init__(self, config: ArmConfig) -> None:
         self._config = config
         self._ids = itertools.count(1)
         self._unread = b""
+        self._sending = threading.RLock()
+        self._stopped = False
         self._name = f"the controller at {config.controller_ip}:{config.port}"
         try:
-            self._socket = socket.create_connection((str(config.controller_ip), config.port), config.connect_wait_s)
+            self._socket = _connect((str(config.controller_ip), config.port), config.connect_wait_s)
         except OSError as error:
             raise ArmError(
                 f"Cannot connect to {self._name} ({error}). Check the address and the cable, and start cube_eki there."
@@ -97,9 +112,14 @@ class EkiLink:
             self._ask(Action.STOP, np.zeros(6), _BRAKING_S)
 
     def _send(self, action: Action, joints_rad: Floats) -> int:
-        command_id = next(self._ids)
-        self._socket.sendall(command_telegram(command_id, action, joints_rad, self._config))
-        return command_id
+        """No move follows a stop, even one sent from another thread."""
+        with self._sending:
+            self._stopped |= action == Action.STOP
+            if self._stopped and action == Action.MOVE:
+                raise ArmError("The arm was stopped before it set off.")
+            command_id = next(self._ids)
+            self._socket.sendall(command_telegram(command_id, action, joints_rad, self._config))
+            return command_id
 
     def _ask(self, action: Action, joints_rad: Floats, timeout_s: float) -> Reply:
         deadline = time.monotonic() + timeout_s

@@ -114,7 +114,8 @@ class Steering:
         self._last = first
         self._ramp: Ramp | None = None
         self._recent: deque[list[float]] = deque(maxlen=_STILL_MS // settings.cycle_ms)
-        self._late_ms = 0
+        self._late_ms = 0.0
+        self._stopped = False
         self.correction = [now - start for now, start in zip(first.joints, first.setpoint, strict=True)]
         self.fault: str | None = None
 
@@ -123,12 +124,16 @@ class Steering:
         return self._ramp is not None
 
     def start(self, target_deg: list[float]) -> None:
+        if self._stopped:
+            self.fault = "The arm was stopped before it set off."
+            return
         end = [target - start for target, start in zip(target_deg, self._origin, strict=True)]
         self._ramp = Ramp(self.correction, end, self._settings)
         self._recent.clear()
         self._late_ms = 0
 
     def brake(self, fault: str = "The arm was stopped before it arrived.") -> None:
+        self._stopped = True
         if self._ramp:
             self._ramp.brake()
             self.fault = self.fault or fault
@@ -150,11 +155,11 @@ class Steering:
             if self._late_ms >= self._settings.late_limit_ms:
                 self._ramp = None
                 self.fault = self.fault or (
-                    f"RSI replies were late for {self._late_ms} ms, so the move was given up. "
+                    f"RSI replies were late for {self._late_ms:.0f} ms, so the move was given up. "
                     "Allow real-time priority, check cycle_ms, or use EKI."
                 )
             return
-        self._late_ms = 0
+        self._late_ms = max(0, self._late_ms - cycle_ms / 4)
         self._check_following(packet)
         if not self._ramp.finished:
             self.correction = self._ramp.step()
@@ -196,16 +201,16 @@ class Responder:
         while farewells < _FAREWELL_CYCLES and (received := self._receive(attached=steering is not None)):
             packet, sender = received
             steering = steering or Steering(packet, self._settings)
+            if self._leaving:
+                steering.brake()
             while self._requests:
                 request = self._requests.popleft()
                 if request == "stop":
                     steering.brake()
                     continue
                 answer_due = True
-                if isinstance(request, list) and not self._leaving:
+                if isinstance(request, list):
                     steering.start(request)
-            if self._leaving:
-                steering.brake()
             steering.advance(packet)
             done = self._leaving and not steering.moving
             self._link.sendto(reply_telegram(packet.ipoc, steering.correction, done), sender)

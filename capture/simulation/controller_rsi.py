@@ -18,6 +18,7 @@ from woodencube.geometry.arrays import Floats
 _RESTART_MS = 5000
 _DRIVE_GAIN = 0.5
 _ARRIVED_RAD = 1e-7
+_MISS_FROM_RAD = 1e-4
 
 
 @dataclass
@@ -78,7 +79,8 @@ class RsiServer:
                 correction = {child.tag: child.attrib for child in reply}["AKorr"]
                 command_rad = origin_rad + np.radians([float(correction[axis]) for axis in AXES])
             cycles.commands_rad.append(command_rad)
-            self._drive(command_rad)
+            miss_deg = body.faults.miss_deg if np.abs(command_rad - origin_rad).max() > _MISS_FROM_RAD else 0
+            self._drive(command_rad + np.radians([miss_deg, 0, 0, 0, 0, 0]))
 
             due = max(due + (cycle_s / self._speedup if body.moving else cycle_s), time.perf_counter())
             time.sleep(max(0, due - time.perf_counter()))
@@ -89,7 +91,7 @@ class RsiServer:
     def _drive(self, command_rad: Floats) -> None:
         """The axes trail their command by a few cycles."""
         body = self._body
-        behind_rad = command_rad + np.radians([body.faults.miss_deg, 0, 0, 0, 0, 0]) - body.joints_rad
+        behind_rad = command_rad - body.joints_rad
         body.moving = not body.faults.blocked and bool(np.abs(behind_rad).max() > _ARRIVED_RAD)
         if body.moving:
             body.joints_rad = body.joints_rad + _DRIVE_GAIN * behind_rad
