@@ -54,7 +54,7 @@ def plan_calibration(cell: Cell, focus: Focus) -> Trip:
     if cell.rig.camera_on == "flange":
         where = "lay the target flat round X {:g}, Y {:g}, with its rows along the image's".format(*sweep.centre_mm)
     tasks = (Refocus(focus.name, distance_mm, calibrated=False), PlaceTarget(where))
-    return Trip("the calibration", focus.name, tasks, tuple(stops))
+    return Trip("calibration", focus.name, tasks, tuple(stops))
 
 
 def _first_allowed(cell: Cell, poses: Sequence[Pose]) -> Floats:

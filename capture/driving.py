@@ -20,7 +20,7 @@ from woodencube.capture.quality import blur_px
 from woodencube.capture.route import Stop, Trip, check_route
 from woodencube.geometry.arrays import Floats, Rgb
 
-_ANSWER_S = 10
+_ANSWER_S, _FRAME_S = 10.0, 5.0
 _SLOWEST_OVERRIDE = 0.1
 
 
@@ -41,7 +41,7 @@ class Keeper(Protocol):
 
 
 def grab(camera: Camera, exposure: Exposure) -> Rgb:
-    return camera.grab(timeout_s=_ANSWER_S + 2 * (exposure.exposure_us or 0) / 1e6)
+    return camera.grab(timeout_s=_FRAME_S + 2 * (exposure.exposure_us or 0) / 1e6)
 
 
 def present_joints(cell: Cell, operator: Operator | None = None) -> Floats:
@@ -104,7 +104,7 @@ def _allowed(cell: Cell, operator: Operator, expected_rad: Floats, what: str) ->
 @contextmanager
 def _connected(cell: Cell, operator: Operator | None) -> Iterator[Arm]:
     if operator and cell.arm.protocol == "rsi":
-        operator.tell(f"Listening for the controller: start its RSI program within {cell.arm.connect_wait_s:g} s.")
+        operator.tell(f"Listening for the controller: start cube_rsi there within {cell.arm.connect_wait_s:g} s.")
     with open_arm(cell.arm) as arm:
         yield arm
 

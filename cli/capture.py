@@ -84,7 +84,7 @@ def check(path: Path | None, sim: bool) -> None:
         else:
             cell = load_cell(path or _CELL)
             if cell.arm.protocol == "rsi":
-                say("Start the controller's RSI program once the camera's line has appeared.")
+                say("Start cube_rsi on the controller once the camera's line has appeared.")
             findings = check_cell(cell, partial(open_camera, cell.camera), partial(load_calibration, cell))
         for finding in findings:
             say(f"{'ok ' if finding.good else 'FIX'}  {finding.part}: {finding.text}")
