@@ -54,7 +54,7 @@ def write_plots(table: BoxTable, path: Path) -> None:
             axes["c"].bar_label(axes["c"].barh(places + shift, counts[kinds], 0.4, label=label), padding=2, fontsize=8)
         axes["c"].set_yticks(places, [shortened(table.names[kind]) for kind in kinds])
         axes["c"].set_title("Classes" if len(kinds) == len(objects) else f"The {len(kinds)} commonest classes")
-        axes["c"].legend(loc="lower right", frameon=False)
+        axes["c"].legend(loc="upper center", bbox_to_anchor=(0.5, -0.04), ncols=2, frameon=False)
 
         sides = np.maximum(boxes[:, 2:4], 1)
         bins = np.geomspace(sides.min() / 1.1, sides.max() * 1.1, 60).tolist()

@@ -99,4 +99,4 @@ def _strangers(what: str, column: Ints, places: Ints, names: list[str], true_nam
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
+    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
