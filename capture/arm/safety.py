@@ -72,7 +72,7 @@ def _body_fault(joints_rad: Floats, limits: Limits) -> str | None:
     frames = link_poses(joints_rad)
     corners = limits.tool_corners_mm
     tool = corners @ frames[:, 5, :3, :3].transpose(0, 2, 1) + frames[:, 5, None, :3, 3]
-    parts = [("the camera and lens", tool.reshape(-1, 3), 0.0)]
+    parts: list[tuple[str, Floats, float]] = [("the camera and lens", tool.reshape(-1, 3), 0.0)]
     parts += [(name, frames[:, link, :3, 3], radius) for name, link, radius in _BALLS]
     # Between two samples, no point strays further than this from the straight line that joins them.
     bulge_mm = (_ARM_LENGTH_MM + np.linalg.norm(corners, axis=1).max()) * _STEP_RAD**2 / 8
