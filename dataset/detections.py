@@ -70,7 +70,7 @@ def _numbers(fields: list[str], line: str) -> list[float]:
         raise WoodenCubeError("the text is not UTF-8; save it again with that encoding")
     if len(fields) < 10:
         raise WoodenCubeError(f"expected an image, a score and 8 coordinates, found only {len(fields)} values")
-    if len(fields) > 10 and "," in line:
+    if len(fields) > 10 and "," in line and [len(cell.split()) for cell in line.split(",")[1:]] != [1] * 9:
         raise WoodenCubeError("more than 10 values; decimals take a point, and a name with a comma takes double quotes")
     try:
         numbers = list(map(float, fields[-9:]))

@@ -152,6 +152,7 @@ def test_unpredicted_classes_and_images_are_named():
     "line",
     [
         "\ufeffmy a.1 9e-1 10 10 30 10 30 30 10 30\r\n\r",
+        "my a.1, 0.9, 10, 10, 30, 10, 30, 30, 10, 30",
         '"my a.1",0.9,10,10,30,10,30,30,10,30',
         "images/my a.1.JPG\t0.9\t10\t10\t30\t30\t30\t10\t10\t30",
     ],
