@@ -92,7 +92,7 @@ def plan_run(
             or f"No image has prompts: {prompts} should hold labels for images such as {jobs[0].image.name}."
         )
     unused = [
-        sheet.names[0] if sheet.one_of_many else sheet.source.name
+        f"{sheet.names[0]} in {sheet.source.name}" if sheet.one_of_many else sheet.source.name
         for sheet in strays
         if sheet.labelled and stem_key(stems_of(sheet)[0]) not in keys
     ]

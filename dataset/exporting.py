@@ -69,6 +69,8 @@ def export_dataset(
             copy_atomic(content, out / name)
         else:
             write_atomic(out / name, content)
+    for name in bundle.empty_folders:
+        (out / name).mkdir(parents=True, exist_ok=True)
     return Exported(bundle, faults)
 
 

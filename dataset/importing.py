@@ -1,5 +1,6 @@
 """Bringing labels of any format, and their images, into a dataset."""
 
+import filecmp
 import io
 import os
 import re
@@ -76,7 +77,7 @@ def import_source(
     in_place = source.resolve() == dataset.root.resolve()
     own = [dataset.labels_dir if in_place else dataset.root]
     files = list(walk(source, own)) if source.is_dir() else [source]
-    given = images_under(images, []) if images else [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+    given = images_under(images, own) if images else [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
     pool = given or ([] if images else images_near(source))
     found = read_source(source, files, {stem_key(path.stem) for path in pool}, format_name, classes)
     if not found.sheets:
@@ -167,7 +168,7 @@ def _with_unique_stems(entries: list[Entry], result: Imported) -> list[Entry]:
         for entry in entries:
             groups[stem_key(entry.stem)].append(entry)
         entries = []
-        for group in groups.values():
+        for group in map(_without_copies, groups.values()):
             places = [entry.folders for entry in group]
             labelled = [entry for entry in group if entry.sheet.labelled] or group
             if len(group) == 1:
@@ -185,6 +186,16 @@ def _with_unique_stems(entries: list[Entry], result: Imported) -> list[Entry]:
             else:
                 result.faults.append(clash([entry.sheet for entry in labelled]))
     return entries
+
+
+def _without_copies(group: list[Entry]) -> list[Entry]:
+    """An unlabelled copy of an image adds nothing to it."""
+    kept: list[Entry] = []
+    for entry in sorted(group, key=lambda each: not each.sheet.labelled):
+        bare = None if entry.sheet.labelled or entry.sheet.faults else entry.image
+        if not (bare and any(each.image and filecmp.cmp(bare, each.image, shallow=False) for each in kept)):
+            kept.append(entry)
+    return kept
 
 
 class _Importer:

@@ -80,7 +80,8 @@ def read_source(
             continue
         meant = has_image or path.parent in folders or path == root or (format_name and not folders)
         usual = next((each for each in chosen or [format_named(_USUAL[suffix])] if suffix in each.suffixes), None)
-        if usual and not look and (meant or (suffix == ".txt" and not path.stat().st_size)):
+        overruled = format_name and suffix == ".txt" and path.parent in folders
+        if usual and (not look or overruled) and (meant or (suffix == ".txt" and not path.stat().st_size)):
             taken[path] = usual
         else:
             unread.append(path)

@@ -310,10 +310,20 @@ def test_two_files_that_label_one_image_differently_are_refused():
     assert labels() is None
 
 
-def test_a_dataset_inside_its_source_is_not_read_again():
+@pytest.mark.parametrize("out", [".", "out"])
+def test_a_dataset_inside_its_source_is_not_read_again(out):
     save("a.xml", VOC_FILE)
     picture("a.png")
-    assert bring(source=".") == bring(source=".")
+    picture("todo.png")
+    assert cube_dataset("import", ".", "--out", out) == cube_dataset("import", ".", "--out", out)
+    assert list(snapshot(f"{out}/images")) == ["a.png", "todo.png"]
+
+
+def test_a_packed_coco_mask_is_read():
+    """As pycocotools packs rows 5 to 44 of columns 10 to 13, and rows 20 and 21 of columns 14 and 15."""
+    save("in/all.json", coco(segmentation={"size": [50, 60], "counts": "i?X1:00000?jNg00TT2"}))
+    bring()
+    assert labels()[0].quad.tolist() == [[10, 5], [16, 5], [16, 45], [10, 45]]
 
 
 def test_run_lengths_give_the_hull_of_the_masks_pixels():

@@ -123,6 +123,13 @@ def test_yolo_is_laid_out_for_training():
     assert list(snapshot("yolo/images")) == ["train/a.png", "unlabelled/todo.png", "val/b.png"]
 
 
+def test_yolo_never_validates_on_its_training_images():
+    make({"a.png": [Label(TURNED, "cube")]})
+    assert "run cube-dataset split" in cube_dataset("export", "ours", "--format", "yolo-obb", "--out", "yolo")
+    config = yaml.safe_load(snapshot("yolo")["data.yaml"])
+    assert (list(snapshot(f"yolo/{config['train']}")), snapshot(f"yolo/{config['val']}")) == (["a.png"], {})
+
+
 def test_coco_has_a_level_box_and_the_true_area():
     make({"a.png": [Label(box_to_quad([100, 100, 50 * 2**0.5, 50 * 2**0.5, np.pi / 4]), "cube")]})
     cube_dataset("export", "ours", "--format", "coco", "--out", "coco")

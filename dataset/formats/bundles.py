@@ -26,6 +26,7 @@ class Bundle:
     pages: list[Page]
     classes: list[str]
     files: dict[str, str | Path] = field(default_factory=dict)
+    empty_folders: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     fitted: int = 0
     next_step: str = "open that folder in the other tool"

@@ -74,15 +74,15 @@ def _rows(path: Path) -> list[Json]:
     reader = csv.DictReader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count), strict=True)
     rows = []
     try:
-        if not {"id", "annotation_id"} & set(reader.fieldnames or ()):
+        reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
+        if not {"id", "annotation_id"} & set(reader.fieldnames):
             raise ValueError("the first line must name the columns, with id or annotation_id among them")
         for row in reader:
+            if not any(str(cell or "").strip() for cell in row.values()):
+                continue
             if None in row or None in row.values():
                 raise ValueError("the cells do not match the columns")
-            if any(cell.strip() for cell in row.values()):
-                rows.append(
-                    {key: json.loads(cell) if re.match(r"\s*\[\s*\{", cell) else cell for key, cell in row.items()}
-                )
+            rows.append({key: json.loads(cell) if re.match(r"\s*\[\s*\{", cell) else cell for key, cell in row.items()})
     except (csv.Error, ValueError) as error:
         raise WoodenCubeError(f"{path}, line {reader.line_num}: not as Label Studio writes it ({error})") from error
     return rows

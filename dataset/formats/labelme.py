@@ -34,7 +34,7 @@ def read(path: Path, _: Classes) -> list[Sheet]:
         sheet.embedded = lambda: _embedded(path)
     for index, shape in enumerate(data["shapes"], start=1):
         with sheet.reading(place := f"shape {index}"):
-            kind = shape.get("shape_type") or "polygon"
+            kind = (shape.get("shape_type") or "polygon").strip().lower()
             if (points := _outline(kind, pairs(shape["points"]))) is None:
                 sheet.leave_out(place, kind)
                 continue

@@ -93,7 +93,7 @@ def class_name(value: Any) -> str:
         raise WoodenCubeError("the object has no class")
     if any(unicodedata.category(each) in ("Cc", "Cs") for each in name):
         raise WoodenCubeError(f"the class {name!r} holds a line break or another control character")
-    return name
+    return unicodedata.normalize("NFC", name)
 
 
 def number(value: Any, what: str) -> float:

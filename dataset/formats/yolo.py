@@ -60,11 +60,13 @@ def write(bundle: Bundle) -> None:
         folders = {"train": "images/unsplit"}
     elif None in used:
         bundle.notes.append("Images with no split are in images/unsplit, unused; run cube-dataset split to place them")
-    if "val" not in folders:
-        bundle.notes.append("No image is in a val split, which YOLO needs to train; run cube-dataset split first")
-    config = {"train": None, "val": None, **folders, "names": dict(enumerate(bundle.classes))}
-    bundle.files["data.yaml"] = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
     bundle.next_step = "train with the data.yaml there"
+    if "val" not in folders:
+        # Not the training images, as is often done: the scores would then mean nothing.
+        bundle.empty_folders += ["images/val", "labels/val"]
+        bundle.next_step = "YOLO needs images in val, and none is; run cube-dataset split and export to a new folder"
+    config = {"train": "images/train", "val": "images/val", **folders, "names": dict(enumerate(bundle.classes))}
+    bundle.files["data.yaml"] = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
     if difficult:
         bundle.notes.append(f"YOLO has no difficult flag. Labels written without theirs: {difficult}")
     if outside:
