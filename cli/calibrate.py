@@ -73,7 +73,7 @@ def _from_files(out: Path, images: Path, poses: Path, mount: Any, unit: Any, **b
     say(f"The poses are in {unit_name}, {'as given' if unit else 'inferred from the size of the board (see --unit)'}.")
     report(result)
     say(f"Calibration: {out}")
-    say("Next: name it in cell.toml, then cube-capture run --cell cell.toml --out DATASET")
+    say("Next: name it as the calibration under [[focus]] in cell.toml, then cube-capture check --cell cell.toml")
 
 
 def report(result: "CalibrationFile") -> None:
@@ -89,8 +89,11 @@ def report(result: "CalibrationFile") -> None:
     say(f"Error of the lens alone:     {errors.lens_px:.3f} px")
     say(f"Error on the fitted views:   {errors.reprojection_px:.3f} px, scatter {result.scatter_mm:.3f} mm")
     say(f"Error on held-out views:     {errors.held_out_px:.3f} px, {errors.held_out_mm:.3f} mm")
+    given_mm = result.target.square_mm
     if result.measured_square_mm:
-        say(f"The arm measures a square as {result.measured_square_mm:.3f} mm (given: {result.target.square_mm:g}).")
+        say(f"The arm measures a square as {result.measured_square_mm:.3f} mm (given: {given_mm:g}).")
+    else:
+        say(f"These poses cannot confirm the square's size, so the result rests on the {given_mm:g} mm given.")
     if result.board_z_mm is not None:
         say(f"The board's face is at z = {result.board_z_mm:z.2f} mm.")
     elif result.camera_in_flange:

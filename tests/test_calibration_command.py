@@ -119,7 +119,8 @@ def test_poses_as_people_save_them(tmp_path, text):
     ("text", "message"),
     [
         ("", "no poses"),
-        ("1 2 3 4 5 6\n1 2 3 4 5", "line 2: found 5 numbers"),
+        ("1 2 3 4 5 6\n1 2 3 4 5", "line 2: found 5 values"),
+        ("#VALUE!,2,3,4,5,6\n1,2,3,4,5,6", "line 1: '#VALUE!' is not a number"),
         ("1 2 3 4 5 6\n1 2 nan 4 5 6", "line 2: 'nan' is not a number"),
         ("500,5;-20;300;90;-10;175", "line 1.*decimals take a point"),
         ("X 500,5 Y 2 Z 3 A 4 B 5 C 6", "line 1.*decimals take a point"),

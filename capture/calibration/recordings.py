@@ -16,7 +16,7 @@ from woodencube.geometry.poses import Pose, Xyzabc
 _AXES = tuple(Xyzabc.model_fields)
 _NAMED = re.compile(r"\b([XYZABC])[\s=:]+([-+.\d][^\s,;}]*)(,\d)?", re.IGNORECASE)
 _FIELD = re.compile(r'[^\s,;"\[\]]+')
-_FORMS = "a pose is X Y Z A B C, or a 4 x 4 matrix on one line or on four; decimals take a point"
+_FORMS = "a pose is X Y Z A B C, or a 4 x 4 matrix on one line or on four, with no other column; decimals take a point"
 
 
 def read_recording(images: Path, poses: Path) -> tuple[list[Path], list[Pose]]:
@@ -45,7 +45,7 @@ def read_poses(path: Path) -> list[Pose]:
     pending: list[float] = []
     axes, width, number = _AXES, 0, 0
     for index, line in enumerate(read_text(path).split("\n"), start=1):
-        line = line.partition("#")[0]
+        line = re.sub(r"#(\s.*|$)", "", line)
         if not (fields := _FIELD.findall(line)):
             continue
         number = index
@@ -62,9 +62,9 @@ def read_poses(path: Path) -> list[Pose]:
                 heading = tuple(axis.upper() for axis in re.findall(r"(?<![a-z])[xyzabc](?![a-z])", line.lower()))
                 axes = heading if sorted(heading) == sorted(_AXES) else axes
             else:
+                if len(fields) not in (4, 6, 16):
+                    raise WoodenCubeError(f"found {len(fields)} values; {_FORMS}")
                 values = parse_numbers(fields)
-                if len(values) not in (4, 6, 16):
-                    raise WoodenCubeError(f"found {len(values)} numbers; {_FORMS}")
                 if len(values) != (width := width or len(values)):
                     raise WoodenCubeError(f"found {len(values)} numbers, but the lines above have {width}")
                 pending += values
