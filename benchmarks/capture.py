@@ -68,6 +68,7 @@ def measure(scale: float, places: int, exposures_us: tuple[float, ...], gains_db
         cell = world.cell.model_copy(update={"arm": arm, "sweep": sweep, "focus": world.cell.focus[:1]})
         world.controller.joints_rad = cell.rig.park_rad
         camera, arm_s = ReplayingCamera(world), travel_time_s(cell, plan_run(cell, world.calibrations, {}))
+        world.do = lambda task, blur_px: None  # Laying out cubes is a person's time.
         start = time.perf_counter()
         views = len(record(cell, world.calibrations, camera, world, Path(out)))
         total_s = time.perf_counter() - start

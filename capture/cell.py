@@ -65,12 +65,24 @@ class Cell(BaseModel, frozen=True, extra="forbid"):
                 raise ValueError(f"each [[focus]] needs a {key} of its own, since refocusing changes the lens")
         if (self.rig.camera_on == "base") != (self.calibrate.target_in_flange is not None):
             raise ValueError('give [calibrate] target_in_flange if, and only if, [rig] camera_on is "base"')
+        if fault := self.tool_fault(self.calibrate.target_in_flange or self.rig.camera):
+            raise ValueError(fault)
         tallest_mm = max(self.sweep.cube_edge_mm or 0, self.calibrate.thickness_mm)
         if tallest_mm >= self.limits.clearance_mm:
             raise ValueError(f"[limits] clearance_mm must be more than the {tallest_mm:g} mm that stand on the board")
         if min(height for focus in self.focus for height in focus.heights_mm) <= tallest_mm:
             raise ValueError(f"[[focus]] heights_mm must be more than the {tallest_mm:g} mm that stand on the board")
         return self
+
+    def tool_fault(self, carried: Xyzabc) -> str | None:
+        """Clearance is checked for the tool's box, so that must hold the lens, or the target, that the arm carries."""
+        place_mm = carried.pose[:3, 3]
+        if (self.limits.tool_min_mm <= place_mm).all() and (place_mm <= self.limits.tool_max_mm).all():
+            return None
+        return (
+            f"the {'lens' if self.rig.camera_on == 'flange' else 'target'} is at X {carried.X:.0f}, Y {carried.Y:.0f}, "
+            f"Z {carried.Z:.0f} on the flange, outside the box of [limits] tool_min_mm and tool_max_mm"
+        )
 
     def focus_distance_mm(self, focus: Focus) -> float:
         """From the lens to the cubes' tops, midway between the setting's heights."""
@@ -116,6 +128,8 @@ def load_calibration(cell: Cell, focus: Focus) -> Calibration:
     calibration = CalibrationFile.load(focus.calibration).calibration
     if (calibration.camera_in_flange is not None) != (cell.rig.camera_on == "flange"):
         raise WoodenCubeError(f"{focus.calibration} is not of a camera on the {cell.rig.camera_on}; calibrate again.")
+    if calibration.camera_in_flange and (fault := cell.tool_fault(calibration.camera_in_flange)):
+        raise WoodenCubeError(f"{focus.calibration}: {fault}")
     if calibration.board_z_mm is None:
         return calibration
     board_z_mm = calibration.board_z_mm - cell.calibrate.thickness_mm

@@ -79,7 +79,7 @@ def check(path: Path | None, sim: bool) -> None:
     with simulated_cell() if sim else nullcontext() as world:
         if world:
             findings = check_cell(
-                world.cell, partial(nullcontext, world.camera), lambda focus: world.calibrations[focus.name]
+                world.cell, lambda: nullcontext(world.camera), lambda focus: world.calibrations[focus.name]
             )
         else:
             cell = load_cell(path or _CELL)
@@ -102,7 +102,7 @@ def check(path: Path | None, sim: bool) -> None:
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The dataset.")
 @click.option("--arrangements", type=click.IntRange(1, 9999), help="How many the dataset should hold.  [simulated: 2]")
 @click.option("--views", type=click.IntRange(1), help="Images an arrangement.  [simulated: 6]")
-@click.option("--dry-run", is_flag=True, help="Check the plan and draw it as DATASET/plan.png. No device is opened.")
+@click.option("--dry-run", is_flag=True, help="Check the plan and draw it in DATASET/preview. No device is opened.")
 @click.option("--scale", type=click.FloatRange(0.05, 1), help="With --sim: the share of 2448 x 2048 pixels a side.")
 @click.option("--seed", type=click.IntRange(0), help="With --sim: other seeds give other arrangements.  [default: 0]")
 def run(
@@ -132,7 +132,7 @@ def run(
             needed = [focus for focus in cell.focus if focus.calibration.exists() or not dry_run]
             calibrations = {focus.name: load_calibration(cell, focus) for focus in needed}
         if dry_run:
-            rehearse(cell, plan_run(cell, calibrations, read_scenes(out / "scenes")), out / "plan.png")
+            rehearse(cell, plan_run(cell, calibrations, read_scenes(out / "scenes")), out / "preview" / "plan.png")
             return
         if world:
             added = world.record(out)

@@ -93,6 +93,7 @@ def test_init_gives_no_address_and_never_overwrites():
         ({"gains_db": "[]"}, "at least one value"),
         ({"heights_mm": "[600, 600]"}, r"\[focus\] no. 1 heights_mm: .*none twice$"),
         ({"clearance_mm": "40"}, "more than the 50 mm"),
+        ({"tool_max_mm": "[80, 80, 70]"}, "outside the box"),
         ({"board_z_mm": "0,5"}, r"line \d+"),
         ({"calibration": '"far.json"' + FAR}, "calibration of its own"),
     ],
@@ -155,11 +156,11 @@ def test_piped_input_cannot_start_a_real_arm(line):
 def test_a_dry_run_needs_no_device_and_draws_a_refused_plan_too():
     write_cell(Path("cell.toml"))
     assert "80 views" in cube_capture("run --out out --dry-run").output
-    assert [path.name for path in Path("out").iterdir()] == ["plan.png"]
+    assert [path.name for path in Path("out").iterdir()] == ["preview"]
     write_cell(Path("cell.toml"), changes={"heights_mm": "[90]"})
     result = cube_capture("run --out low --dry-run")
     assert (result.exit_code, "clearance_mm" in result.output) == (1, True)
-    assert not np.array_equal(read_image("out/plan.png"), read_image("low/plan.png"))
+    assert not np.array_equal(read_image("out/preview/plan.png"), read_image("low/preview/plan.png"))
 
 
 def test_the_simulated_run_stores_truth_that_agrees_with_its_poses_and_can_be_labelled_in_place():
