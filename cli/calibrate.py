@@ -35,7 +35,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--unit", type=click.Choice(["m", "mm"]), help="Of the poses.  [default: from the board's size]")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), default="calibration.json", show_default=True)
 @click.pass_context
-def calibrate(context: click.Context, cell: Path | None, sim: bool, dry_run: bool, out: Path, **files: Any) -> None:
+def calibrate(context: click.Context, /, cell: Path | None, sim: bool, dry_run: bool, out: Path, **files: Any) -> None:
     """Find the lens, the camera's pose and the board's plane.
 
     Either drive the arm (--cell or --sim), or work from files (--images, --poses, --board and --square-mm).

@@ -15,6 +15,7 @@ from woodencube.capture.simulation.camera import SimulatedCamera, true_calibrati
 from woodencube.cli.calibrate import calibrate
 from woodencube.cli.console import Commands
 from woodencube.dataset.images import write_image
+from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Xyzabc
 
@@ -60,6 +61,21 @@ def test_the_true_camera_is_found_from_files(run):
     assert np.linalg.norm(miss[:3, 3]) < 0.3
     assert np.degrees(Rotation.from_matrix(miss[:3, :3]).magnitude()) < 0.05
     assert found.board_z_mm == pytest.approx(0, abs=0.2)
+
+
+def test_a_fixed_camera_and_a_charuco_board_on_the_arm(run):
+    fixed, held = Xyzabc(X=520, Y=10, Z=1100, A=80, B=2, C=178), Xyzabc(X=0, Y=90, Z=20, A=0, B=0, C=180).pose
+    flanges = calibration_poses(held, fixed.pose, 450, "base", views=10)
+    camera = SimulatedCamera(Calibration(camera=TRUTH.camera, camera_in_base=fixed), iter(flanges).__next__)
+    camera.show_target(Target(columns=11, rows=9, square_mm=25, marker_mm=17), None, held)
+    for number in range(10):
+        write_image(Path(f"fixed/{number}.png"), camera.grab(timeout_s=1))
+    np.savetxt("fixed.csv", [[value for _, value in Xyzabc.from_pose(pose)] for pose in flanges], delimiter=",")
+    result = run("--images fixed --poses fixed.csv --square-mm 25 --marker-mm 17 --mount base")
+    assert "in millimetres, inferred" in result.output
+    found = CalibrationFile.load(Path("calibration.json")).camera_in_base.pose
+    assert np.linalg.norm(found[:3, 3] - fixed.pose[:3, 3]) < 0.3
+    assert found[:3, :3] == pytest.approx(fixed.pose[:3, :3], abs=np.radians(0.05))
 
 
 @pytest.mark.parametrize(

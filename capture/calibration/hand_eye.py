@@ -65,7 +65,7 @@ def estimate(holder_T_mounts: Pose, camera_T_targets: Pose, *, free_scale: bool 
     """Reweighted linear least squares, for the rotations and then the translations."""
     arm, seen = holder_T_mounts[:, :3, :3], camera_T_targets[:, :3, :3]
     camera, target = np.eye(4), np.eye(4)
-    weights = np.ones(len(arm))
+    weights: Floats = np.ones(len(arm))
     for _ in range(10):
         # The rotation that makes the weighted sum of arm @ rotation @ seen as long as it can be.
         matrix = np.linalg.svd(np.einsum("n,nab,ncd->adbc", weights, arm, seen).reshape(9, 9))[2][0].reshape(3, 3)

@@ -67,7 +67,7 @@ class Lens:
     def locate(self, view: View) -> Floats:
         """``camera_T_target`` as a vector, from this view alone."""
         _, turn, shift = cv2.solvePnP(view.points_mm, view.pixels, self.matrix, self.values[4:])
-        return np.concatenate([turn, shift]).ravel()
+        return np.asarray([turn, shift], float).ravel()
 
     def misses(self, view: View, camera_T_target: Floats) -> tuple[Floats, Floats]:
         """The errors (N, 2) in pixels, and their derivatives (2 N, 15) by the pose's vector and the lens."""
