@@ -4,6 +4,8 @@ A frame is written to ``.incoming/``, then entered in its scene file, then moved
 The entry is what counts: after a crash, a waiting image that has one is moved, and any other is dropped.
 """
 
+import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -99,10 +101,16 @@ def open_store(root: Path, sweep: Sweep) -> Iterator[FrameStore]:
     except Timeout:
         raise WoodenCubeError(f"Another run is recording into {root}; let it end first.") from None
     try:
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with ThreadPoolExecutor(_THREADS, initializer=_give_way) as pool:
             store = FrameStore(root, sweep, pool)
             store.recover()
             yield store
             store.wait()
     finally:
         lock.release()
+
+
+def _give_way() -> None:
+    """Compressing must not hold up the next frame. Only on Linux is niceness a thread's own."""
+    if sys.platform == "linux":
+        os.nice(5)
