@@ -66,7 +66,7 @@ def _size_px(xyxy: Floats) -> Floats:
 
 def _region(mask: Mask, prompt_xyxy: Floats | None, image: Rgb) -> Region | None:
     """The mask within its prompt. Large parts are all kept, since a cable or a branch may split an object."""
-    within = mask.logits.xyxy_px if prompt_xyxy is None else grow(prompt_xyxy, 0.05)
+    within = mask.logits.xyxy_px if prompt_xyxy is None else grow(prompt_xyxy, 0.02)
     cell_px = np.sqrt(np.maximum(_size_px(within), 1).prod()) / _MASK_CELLS
     return denoise(mask.binary(image.shape, cell_px, within), opening_cells=5, least_share=0.2)
 

@@ -61,7 +61,8 @@ def _misfit(deviations: Floats) -> Floats:
 def _candidates(region: Region) -> tuple[Floats, Floats]:
     """Enclosing boxes at many angles, and their costs.
 
-    Least area alone follows one flank of a pointed object, so a long object's axis of inertia also counts.
+    Area counts in units of one pixel of width. Alone it follows one flank of a pointed object, so a
+    long object's axis of inertia also counts.
     """
     least = min_area_box(region.hull)
     boxes = enclosing_boxes(region.hull, least[4] + _TURNS_RAD)
@@ -69,7 +70,7 @@ def _candidates(region: Region) -> tuple[Floats, Floats]:
     axis = complex(moments["mu20"] - moments["mu02"], 2 * moments["mu11"]) / (moments["mu20"] + moments["mu02"] + 1e-9)
     off_axis_deg = np.degrees((boxes[:, 4] - np.angle(axis) / 2 + np.pi / 4) % (np.pi / 2) - np.pi / 4)
     extra_area = np.log(boxes[:, 2] * boxes[:, 3] / (least[2] * least[3]))
-    return boxes, extra_area / 0.03 + _misfit(off_axis_deg * abs(axis) ** 2 / 2)
+    return boxes, extra_area * least[3] + _misfit(off_axis_deg * abs(axis) ** 2 / 2)
 
 
 def _inscribe(boxes: Floats, costs: Floats, xyxy: Floats) -> Floats:
