@@ -29,11 +29,25 @@ _model_option = click.option(
 @click.argument("images", type=click.Path(exists=True, path_type=Path))
 @click.option(
     "--prompts",
-    required=True,
     type=click.Path(exists=True, path_type=Path),
-    help="Boxes round the objects: a folder of label files, or one file, in any format that can be imported.",
+    help="Boxes round the objects: a folder of label files, or one file, in any format that can be imported. "
+    "With poses they are optional, and may cover any of the views.",
 )
-@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The dataset to write.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The dataset to write.  [default: IMAGES, if it is a recorded dataset]",
+)
+@click.option(
+    "--scenes",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of scene files with the camera's poses.  [default: IMAGES/scenes]",
+)
+@click.option(
+    "--placed",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A CSV of class, X, Y, Z, A for cubes that the arm placed or touched.",
+)
 @format_option
 @classes_option
 @click.option(
@@ -54,32 +68,60 @@ _model_option = click.option(
 @click.option("--device", help="A torch device, such as cpu or cuda:1.  [default: a GPU if there is one]")
 @click.option("--preview", is_flag=True, help="Also draw the labels, and a contact sheet with the worst first.")
 def run(
-    images: Path, prompts: Path, out: Path, format_name: str | None, classes: str | None, preview: bool, **settings: Any
+    images: Path,
+    prompts: Path | None,
+    out: Path | None,
+    scenes: Path | None,
+    placed: Path | None,
+    format_name: str | None,
+    classes: str | None,
+    preview: bool,
+    **settings: Any,
 ) -> None:
-    """Label IMAGES, a folder or one image.
+    """Label IMAGES: a folder, a dataset or one image.
 
-    A rerun does only the images whose file, prompts or settings have changed, and never replaces
-    labels that a person has edited. Under torchrun, the processes share the images.
+    Where the camera's poses are known, the cubes of each scene are found once and labelled in all its views.
+    A rerun does only what has changed, and never replaces labels that a person has edited.
+    Under torchrun, the processes share the work.
     """
     from woodencube.cs_sam import Annotator
-    from woodencube.cs_sam.batch import Labeller, Status, plan_run
+    from woodencube.cs_sam.batch import Job, Labeller, Status, plan_run
+    from woodencube.cs_sam.multiview.labeller import SceneLabeller
+    from woodencube.cs_sam.multiview.scene_jobs import SceneJob, plan_scenes
     from woodencube.cs_sam.workers import Team
     from woodencube.dataset import Dataset
     from woodencube.dataset.formats.classes import parse_classes
 
+    annotator = Annotator(**{name: value for name, value in settings.items() if value})
+    if any((images / "scenes").glob("*.json")):
+        scenes, out = scenes or images / "scenes", out or (images if (images / "images").is_dir() else None)
+    if annotator.settings.method == "paper" or annotator.settings.shape == "any":
+        scenes = None
+    if not scenes and (placed or not prompts):
+        needed = "--placed needs poses" if placed else "Give --prompts, or poses"
+        raise click.UsageError(f"{needed}: a recorded dataset or --scenes. --method paper and --shape any use none.")
+    if not out:
+        raise click.UsageError("Give --out, the dataset to write.")
+
     team, dataset = Team.from_environment(), Dataset(out)
     plan = plan_run(images, prompts, dataset, format_name, parse_classes(classes))
+    scene_jobs, alone, notes = plan_scenes(plan.jobs, scenes, placed) if scenes else ([], plan.jobs, [])
     if team.leads:
-        for message in plan.refusals + plan.notes:
+        for message in plan.refusals + plan.notes + notes:
             warn(message)
         if unused := plan.unused_prompts:
             warn(f"No image for {count(len(unused), 'prompt file')}: {some(unused)}")
-    labeller = Labeller(Annotator(**{name: value for name, value in settings.items() if value}), dataset)
-    outcomes = []
-    for job in with_progress(team.share(plan.jobs), "Labelling", shown=team.leads):
-        outcomes.append(labeller.do(job, preview=preview))
-        if outcomes[-1].message:
-            warn(outcomes[-1].message)
+    labeller, scene_labeller, outcomes = Labeller(annotator, dataset), SceneLabeller(annotator, dataset), []
+    jobs: list[Job | SceneJob] = [*scene_jobs, *alone]
+    for job in with_progress(team.share(jobs), "Labelling", shown=team.leads):
+        if isinstance(job, SceneJob):
+            done, findings = scene_labeller.do(job, preview=preview)
+            messages = [f"Scene {job.name}: {finding}" for finding in findings]
+        else:
+            done, messages = [labeller.do(job, preview=preview)], []
+        for message in messages + [outcome.message for outcome in done if outcome.message]:
+            warn(message)
+        outcomes += done
     outcomes = team.gather(outcomes)
     if not team.leads:
         return
@@ -100,8 +142,39 @@ def run(
             say(f"Picture: {sheet} (worst first; whole images are in {out / 'preview'})")
     elif doubted:
         say("Run again with --preview to see the doubted ones.")
+    if scenes:
+        _say_unnamed(out, preview)
     if faults := len(plan.refusals) + sum(outcome.status is Status.FAILED for outcome in outcomes):
         raise click.ClickException(f"{count(faults, 'image')} could not be done; see above. A rerun does only those.")
+
+
+@main.command()
+@click.argument("dataset", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("names", nargs=-1, metavar="[GROUP=CLASS]...")
+def name(dataset: Path, names: tuple[str, ...]) -> None:
+    """Name groups of cubes in every scene and view, such as unnamed-1=Cross. With no names, draw the groups."""
+    from woodencube.dataset import Dataset
+    from woodencube.dataset.corrections import rename_cubes
+
+    if not all("=" in pair for pair in names):
+        raise click.UsageError("Write each name as GROUP=CLASS, such as unnamed-1=Cross.")
+    if names:
+        renamed = rename_cubes(Dataset(dataset), dict(pair.split("=", 1) for pair in names))
+        say(f"{count(renamed, 'cube')} named in all their views")
+    if not _say_unnamed(dataset, draw=True):
+        say(f"No cube is unnamed.\nNext: cube-dataset split {dataset}")
+
+
+def _say_unnamed(root: Path, draw: bool) -> bool:
+    from woodencube.dataset import Dataset
+    from woodencube.dataset.groups import unnamed_groups, write_group_sheet
+
+    if groups := unnamed_groups(root):
+        say(f"{count(sum(map(len, groups.values())), 'cube')} in {count(len(groups), 'group')} have no class yet.")
+        if draw:
+            say(f"Groups:  {write_group_sheet(Dataset(root), groups)}")
+        say(f"Next: cube-annotate name {root}{f' {next(iter(groups))}=CLASS ...' if draw else ''}")
+    return bool(groups)
 
 
 @main.command()

@@ -28,7 +28,7 @@ _INPUT_PX: dict[Method, int] = {"ours": 512, "paper": 1024}
 
 
 class Annotator:
-    """Turns prompts into oriented labels. The weights are found at once, and loaded on first use."""
+    """Turns prompts into oriented labels. The weights are found and loaded on first use."""
 
     def __init__(
         self,
@@ -39,7 +39,10 @@ class Annotator:
         device: str | None = None,
     ) -> None:
         self.settings = Settings(method, shape, model, device)
-        self.weights = locate(model)
+
+    @cached_property
+    def weights(self) -> Path:
+        return locate(self.settings.model)
 
     @cached_property
     def segmenter(self) -> "Segmenter":
@@ -103,7 +106,7 @@ def _label(fit: Fit, doubt: float, reasons: tuple[str, ...], image_shape: tuple[
         quad,
         fit.prompt.name,
         difficulty=fit.prompt.difficulty or int(cut),
-        doubt=round(doubt, 6),
+        doubt=doubt,
         reasons=reasons,
         shape="cube" if fit.block else "any",
         prompt=None if fit.prompt.box is None else tuple(map(float, fit.prompt.box)),

@@ -1,9 +1,10 @@
 """Label a folder of images into a dataset, one image at a time, so that a run can stop and resume."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
@@ -59,19 +60,21 @@ class Outcome:
 
 
 def plan_run(
-    images: Path, prompts: Path, dataset: Dataset, format_name: str | None = None, classes: Sequence[str] = ()
+    images: Path, prompts: Path | None, dataset: Dataset, format_name: str | None = None, classes: Sequence[str] = ()
 ) -> Plan:
     """Pair images with their prompts.
 
     ``images`` is a folder, a dataset or one image. ``prompts`` is a folder of label files, or one, in any format.
     """
-    if prompts.resolve().is_relative_to(dataset.labels_dir.resolve()):
+    if prompts and prompts.resolve().is_relative_to(dataset.labels_dir.resolve()):
         raise WoodenCubeError(f"The labels would replace the prompts in {prompts}; choose another --out.")
     found = list_files(images, IMAGE_SUFFIXES)
     if (images / "images").is_dir() and ((images / "labelTxt").is_dir() or not found.files):
         found = list_files(images / "images", IMAGE_SUFFIXES)
     if not found.files and not found.clashes:
         raise WoodenCubeError(f"{images} holds no JPEG, PNG, BMP or TIFF image. Subfolders are not searched.")
+    if prompts is None:
+        return Plan([Job(path, None) for path in found.files.values()], found.clash_messages(), [], [])
     keys = {*found.files, *found.clashes}
     files = list(walk(prompts, [dataset.labels_dir])) if prompts.is_dir() else [prompts]
     # Subfolders count only if the folder itself has no prompts, so that an old copy in one does no harm.
@@ -113,51 +116,54 @@ def _one_of(sheets: list[Sheet]) -> Sheet | None:
     return sheets[0] if sheets else None
 
 
+def attempt(dataset: Dataset, image: Path, work: Callable[[], Status], *, preview: bool = False) -> Outcome:
+    """Do the work on one image, and say what the dataset then holds for it."""
+    try:
+        status = work()
+        labels = dataset.labels(image.stem) or []
+        if preview:
+            write_preview(dataset, image)
+        return Outcome(image, status, len(labels), sum(label.doubt >= DOUBTED for label in labels))
+    except ModelError:
+        raise
+    except (WoodenCubeError, PermissionError, FileNotFoundError) as error:
+        return Outcome(image, Status.FAILED, message=str(error))
+
+
 class Labeller:
     """Does the jobs of one run."""
 
     def __init__(self, annotator: Annotator, dataset: Dataset) -> None:
         self._annotator, self._dataset = annotator, dataset
-        settings = annotator.settings
-        self._recipe = (version("woodencube"), settings.method, settings.shape, fingerprint(annotator.weights))
+
+    @cached_property
+    def _recipe(self) -> tuple[str, ...]:
+        settings = self._annotator.settings
+        return version("woodencube"), settings.method, settings.shape, fingerprint(self._annotator.weights)
 
     def do(self, job: Job, *, preview: bool = False) -> Outcome:
         """Bring one image's labels up to date. A fault in its files fails that image alone."""
-        try:
-            status = self._do(job)
-            labels = self._dataset.labels(job.image.stem) or []
-            if preview:
-                write_preview(self._dataset, job.image)
-            return Outcome(job.image, status, len(labels), sum(label.doubt >= DOUBTED for label in labels))
-        except ModelError:
-            raise
-        except (WoodenCubeError, PermissionError, FileNotFoundError) as error:
-            return Outcome(job.image, Status.FAILED, message=str(error))
+        return attempt(self._dataset, job.image, lambda: self._do(job), preview=preview)
 
     def _do(self, job: Job) -> Status:
         dataset, stem = self._dataset, job.image.stem
         check_image(job.image)
         digest = file_digest(job.image)
         prompts = prompts_in(job.prompts, job.image) if job.prompts else None
-        origin = self._origin(digest, prompts)
-        current = dataset.current_origin(stem)
-        status = None
-        if dataset.edited(stem):
-            status = Status.KEPT
-        elif prompts is None:
-            status = Status.NO_PROMPTS
-        elif current and current.inputs == origin.inputs:
-            status = Status.UNCHANGED
-        if status:
+        if (kept := dataset.edited(stem)) or prompts is None:
             dataset.add_image(job.image, digest)
-            return status
+            return Status.KEPT if kept else Status.NO_PROMPTS
+        origin, current = self._origin(digest, prompts), dataset.current_origin(stem)
+        if current and current.inputs == origin.inputs:
+            dataset.add_image(job.image, digest)
+            return Status.UNCHANGED
 
         image = read_image(job.image)
         dataset.add_image(job.image, digest)
-        written = dataset.write_machine_labels(stem, self._annotator.label(image, prompts or []), origin)
+        written = dataset.write_machine_labels(stem, self._annotator.label(image, prompts), origin)
         return Status.LABELLED if written else Status.KEPT
 
-    def _origin(self, image_digest: str, prompts: list[Prompt] | None) -> Origin:
+    def _origin(self, image_digest: str, prompts: list[Prompt]) -> Origin:
         settings = self._annotator.settings
         model = Path(settings.model).name if Path(settings.model).expanduser().exists() else str(settings.model)
         inputs = text_digest(repr((self._recipe, image_digest, prompts)))

@@ -1,7 +1,7 @@
 """How likely each label is to be wrong, and why.
 
 Every check turns one measurement into a doubt from 0 to 1, which is 0.5 at the value that the check
-names. The checks combine as independent chances.
+names.
 """
 
 from collections import defaultdict
@@ -11,11 +11,11 @@ import numpy as np
 
 from woodencube.cs_sam.fitting import Fit
 from woodencube.cs_sam.outline import is_cut
+from woodencube.dataset.labels import combined_doubt
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad, clip_to_image, envelope, min_area_box, xyxy_to_quad
 from woodencube.geometry.overlap import largest_mutual_iou, polygon_iou
 
-_WORTH_NAMING = 0.15
 _LEAST_PEERS = 4
 
 _Check = tuple[str, float]
@@ -37,9 +37,7 @@ def assess(fits: Sequence[Fit], image_shape: tuple[int, ...]) -> list[tuple[floa
             checks["overlaps another label"] = _doubt(overlap, 0.3)
             checks["shape differs from others of its class"] = _doubt(oddness, 0.55)
             checks["no cube was found here, unlike the other prompts"] = 0.6 * mostly_blocks
-        ranked = sorted(checks, key=lambda reason: -checks[reason])
-        doubt = 1 - float(np.prod([1 - value for value in checks.values()]))
-        results.append((doubt, tuple(reason for reason in ranked if checks[reason] >= _WORTH_NAMING)))
+        results.append(combined_doubt(checks))
     return results
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from woodencube.dataset.cubes import is_unnamed
 from woodencube.dataset.files import copy_atomic, write_atomic
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.formats import dota
@@ -57,6 +58,10 @@ def export_dataset(
         raise WoodenCubeError(f"--classes leaves out {', '.join(sorted(unlisted))}, which the dataset has.")
     bundle = Bundle(pages, list(classes) or sorted(names))
     form.write(bundle)
+    if unnamed := sorted(filter(is_unnamed, names)):
+        bundle.notes.append(
+            f"Placeholder classes, written as they are: {', '.join(unnamed)}; cube-annotate name names them"
+        )
     if form.name != "dota" and (unsized := sum(bool(page.labels) and not page.size for page in pages)):
         bundle.notes.append(f"Images written without a width and height ({_NO_SIZE}): {unsized}")
     if any(page.split for page in pages) and not form.holds_splits:

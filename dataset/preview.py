@@ -16,7 +16,7 @@ from woodencube.geometry.boxes import envelope, xyxy_to_quad
 from woodencube.geometry.raster import Raster, crop
 
 _SURE, _DOUBTED, _PROMPT = (40, 235, 90), (255, 70, 60), (90, 170, 255)
-_INK, _FAINT_INK, _PAPER = (240, 240, 240), (175, 178, 185), (28, 29, 33)
+INK, _FAINT_INK, PAPER = (240, 240, 240), (175, 178, 185), (28, 29, 33)
 _FONT = cv2.FontFace("sans")
 _PREVIEW_PX = (1200, 4096)  # least and greatest long side
 _TILE_PX, _CAPTION_PX, _GAP_PX, _COLUMNS, _MOST_TILES = 260, 92, 10, 6, 48
@@ -50,9 +50,9 @@ def write_contact_sheet(dataset: Dataset, image_paths: Iterable[Path]) -> Path |
     if not worst:
         return None
     step_x, step_y, top = _TILE_PX + _GAP_PX, _TILE_PX + _CAPTION_PX, 50
-    sheet = np.full((top + -(-len(worst) // _COLUMNS) * step_y, _GAP_PX + _COLUMNS * step_x, 3), _PAPER, np.uint8)
+    sheet = np.full((top + -(-len(worst) // _COLUMNS) * step_y, _GAP_PX + _COLUMNS * step_x, 3), PAPER, np.uint8)
     title = f"The {len(worst)} most doubted labels, worst first.   Red: check it.   Green: sure.   Blue: the prompt."
-    _text(sheet, title, _GAP_PX, 32, 20, _INK)
+    draw_text(sheet, title, _GAP_PX, 32, 20, INK)
     for path in {path for path, _ in worst}:
         image = read_image(path)
         for place, (source, label) in enumerate(worst):
@@ -75,10 +75,10 @@ def _draw_tile(tile: Rgb, image: Rgb, label: Label, stem: str) -> None:
     height, width = canvas.values.shape[:2]
     tile[:height, :width] = canvas.values
     caption = np.ascontiguousarray(tile[_TILE_PX:])
-    _text(caption, f"{label.doubt:.2f}  {label.name}", 0, 18, 15, _colour(label))
-    _text(caption, stem, 0, 35, 13, _INK)
+    draw_text(caption, f"{label.doubt:.2f}  {label.name}", 0, 18, 15, _colour(label))
+    draw_text(caption, stem, 0, 35, 13, INK)
     for row, line in enumerate(textwrap.wrap("; ".join(label.reasons), 42, max_lines=3, placeholder=" ...")):
-        _text(caption, line, 0, 52 + 15 * row, 12, _FAINT_INK)
+        draw_text(caption, line, 0, 52 + 15 * row, 12, _FAINT_INK)
     tile[_TILE_PX:] = caption
 
 
@@ -97,12 +97,12 @@ def _outline(canvas: Raster, quad: Floats, colour: tuple[int, int, int], thickne
     cv2.polylines(canvas.values, [canvas.drawing_points(quad)], True, colour, thickness, cv2.LINE_AA, shift=4)
 
 
-def _text(canvas: Rgb, text: str, x: int, y: int, size_px: int, colour: tuple[int, int, int]) -> None:
+def draw_text(canvas: Rgb, text: str, x: int, y: int, size_px: int, colour: tuple[int, int, int]) -> None:
     cv2.putText(canvas, text, (x, y), colour, _FONT, size_px)
 
 
 def _tag(canvas: Rgb, text: str, x: int, y: int, size_px: int, colour: tuple[int, int, int]) -> None:
     """Text on a dark plate, centred on a point."""
     half = cv2.getTextSize((0, 0), text, (0, 0), _FONT, size_px)[2] // 2
-    cv2.rectangle(canvas, (x - half - 4, y - size_px + 2), (x + half + 4, y + size_px // 2), _PAPER, cv2.FILLED)
-    _text(canvas, text, x - half, y + 2, size_px, colour)
+    cv2.rectangle(canvas, (x - half - 4, y - size_px + 2), (x + half + 4, y + size_px // 2), PAPER, cv2.FILLED)
+    draw_text(canvas, text, x - half, y + 2, size_px, colour)

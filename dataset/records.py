@@ -45,6 +45,7 @@ class LabelRecord(BaseModel, extra="forbid"):
     reasons: tuple[str, ...]
     shape: str | None = None
     prompt: tuple[float, ...] | None = None
+    cube: int | None = None
 
 
 class Origin(BaseModel, extra="forbid"):

@@ -24,7 +24,8 @@ class Dataset:
         self.root = Path(root)
         self.images_dir = self.root / "images"
         self.labels_dir = self.root / "labelTxt"
-        self._lock = FileLock(self.root / "meta" / ".lock")
+        self.lock = FileLock(self.root / "meta" / ".lock")
+        """Held by every write. It may be held round several."""
 
     def images(self) -> Listing:
         return list_files(self.images_dir, IMAGE_SUFFIXES)
@@ -68,7 +69,7 @@ class Dataset:
         if twin.name != target.name:
             raise WoodenCubeError(f"{source} has the same stem as {twin}, which is in the dataset; rename it")
         source_digest = text_digest(str(source.parent.resolve()))
-        with self._lock:
+        with self.lock:
             record = self.record(stem)
             in_place = target.exists() and target.samefile(source)
             copied = in_place or (target.exists() and file_digest(target) == digest)
@@ -99,17 +100,12 @@ class Dataset:
     def write_machine_labels(self, stem: str, labels: Sequence[Label], origin: Origin) -> bool:
         """Store the labels of an added image. Returns False, and changes nothing, if a person's work is there."""
         path, text = self.label_path(stem), dota.format_labels(labels)
-        with self._lock:
+        with self.lock:
             if self.edited(stem):
                 return False
             record = ImageRecord.load(self._record_path(stem))
             record.origin, record.labels_digest = origin, text_digest(text)
-            record.labels = [
-                LabelRecord(
-                    line=_line(label), doubt=label.doubt, reasons=label.reasons, shape=label.shape, prompt=label.prompt
-                )
-                for label in labels
-            ]
+            record.labels = [_record_of(label) for label in labels]
             # In this order, a crash between any two writes leaves a label file that is known as the machine's.
             record.replaced_digest = file_digest(path) if path.exists() else None
             record.save(self._record_path(stem))
@@ -119,13 +115,42 @@ class Dataset:
                 record.save(self._record_path(stem))
         return True
 
+    def drop_machine_labels(self, stem: str) -> None:
+        """Make an image unlabelled again, unless a person's work is there."""
+        with self.lock:
+            if not self.edited(stem):
+                self.label_path(stem).unlink(missing_ok=True)
+
+    def replace_cube_labels(self, stem: str, projected: Sequence[Label]) -> None:
+        """Update the lines that were projected from cubes. Those that a person changed, added or removed stay so."""
+        with self.lock:
+            labels, record = self.labels(stem), self.record(stem)
+            if labels is None or record is None:
+                return
+            fresh, known = {label.cube: label for label in projected}, {entry.cube for entry in record.labels}
+            kept = [label if label.cube is None else fresh.get(label.cube) for label in labels]
+            updated = [label for label in kept if label] + [label for label in projected if label.cube not in known]
+            if record.origin and self.write_machine_labels(stem, updated, record.origin):
+                return
+            # Old lines stay on record, so that a crash between the two writes leaves each line known.
+            lines = {_line(label) for label in projected}
+            record.labels = [entry for entry in record.labels if entry.line not in lines] + [
+                *map(_record_of, projected)
+            ]
+            record.save(self._record_path(stem))
+            text = (
+                dota.format_labels([label], dota.FINE_DECIMALS) if label.cube is None else f"{_line(label)}\n"
+                for label in updated
+            )
+            write_atomic(self.label_path(stem), "".join(text))
+
     def import_labels(self, image: str, labels: Sequence[Label], size: tuple[int, int] | None = None) -> bool:
         """Store a person's labels for the image of this file name, which need not be in the dataset.
 
         Returns False, and changes nothing, if other labels are there.
         """
         stem = Path(image).stem
-        with self._lock:
+        with self.lock:
             if self.holds_other_labels(stem, labels):
                 return False
             record = self.record(stem)
@@ -151,6 +176,12 @@ class Dataset:
 
     def _record_path(self, stem: str) -> Path:
         return self.root / "meta" / f"{stem}.json"
+
+
+def _record_of(label: Label) -> LabelRecord:
+    return LabelRecord(
+        line=_line(label), **{name: getattr(label, name) for name in LabelRecord.model_fields if name != "line"}
+    )
 
 
 def _same(a: Label, b: Label) -> bool:

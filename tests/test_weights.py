@@ -66,7 +66,7 @@ def test_a_local_folder_counts_as_the_same_weights(run, annotator):
 @pytest.mark.parametrize(("model", "cause"), [("weights/sam.pth", "no file or folder"), (".", "lacks config.json")])
 def test_missing_weights_are_named(folder, model, cause):
     with pytest.raises(ModelError, match=cause):
-        Annotator(model=model)
+        Annotator(model=model).label(np.zeros((9, 9), np.uint8), [Prompt("a", (1, 1, 8, 8))])
 
 
 def test_offline_with_no_weights_says_what_to_download(folder):

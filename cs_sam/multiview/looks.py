@@ -1,0 +1,71 @@
+"""Telling which cubes look alike, whatever their grain and however they are turned."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from woodencube.cs_sam.multiview.dissent import face_of
+from woodencube.cs_sam.multiview.planes import agreement, texture_of
+from woodencube.cs_sam.multiview.sightings import Sighting
+from woodencube.geometry.arrays import Floats
+
+_CELLS, _MOST_VIEWS = 12, 8
+_DEPTHS = np.linspace(-0.04, 0.48, 14)  # of an edge
+_GROOVE, _HOLE, _HOLE_WEIGHT = 0.09, 0.28, 3
+_ALIKE = 0.25  # strict: two groups are soon given one name, but a mixed group is a trap
+
+
+def looks_of(sightings: Sequence[Sighting], expected_mm: Sequence[Floats]) -> list[int]:
+    """A coarse map, 0 to 100, of where the top face is cut, from its parallax. Empty if two views do not show it."""
+    whole = [
+        (each, shift, texture_of(each.patch.astype(np.float32)) + 1e-6)
+        for each, shift in zip(sightings, expected_mm, strict=True)
+        if each.whole
+    ]
+    whole = whole[:: -(-len(whole) // _MOST_VIEWS) or 1]
+    if len(whole) < 2:
+        return []
+    scores = np.array(
+        [
+            agreement(
+                [
+                    face_of(each, shift + depth * each.edge_mm * each.lean, texture, 0.94)
+                    for each, shift, texture in whole
+                ],
+                9,
+            )
+            for depth in _DEPTHS
+        ]
+    )
+    weights = np.exp((scores - scores.max(axis=0)) / 0.015 - 8 * np.abs(_DEPTHS)[:, None, None])
+    depths = np.tensordot(_DEPTHS, weights, 1) / weights.sum(axis=0)
+    depths -= np.percentile(depths, 25)
+    # The floor of a hole is deep, or too deep or dark to match.
+    grey = np.mean([face_of(each, shift, each.patch.astype(np.float32), 0.94) for each, shift, _ in whole], axis=0)
+    hole = np.maximum(
+        (0.6 - scores.max(axis=0) / np.median(scores.max(axis=0)).clip(0.1)) / 0.2, (np.median(grey) - grey - 0.5) / 0.3
+    )
+    hole = cv2.blur(np.maximum(hole, (depths - _HOLE) / 0.04 + 1).clip(0, 1), (9, 9))
+    relief = np.maximum((depths / _GROOVE).clip(0, 1), _HOLE_WEIGHT * np.minimum(2 * hole, 1)).astype(np.float32)
+    return [
+        round(value * 100 / _HOLE_WEIGHT)
+        for value in cv2.resize(relief, (_CELLS,) * 2, interpolation=cv2.INTER_AREA).ravel().tolist()
+    ]
+
+
+def difference(looks: Sequence[int], others: Sequence[Sequence[int]]) -> Floats:
+    """From 0, to each of the others at its best turn. Mirror images differ."""
+    first, rest = np.reshape(looks, (_CELLS, _CELLS)), np.reshape(others, (-1, _CELLS, _CELLS))
+    squares = [((np.rot90(first, turns) - rest) ** 2).mean(axis=(1, 2)) for turns in range(4)]
+    result: Floats = np.sqrt(np.min(squares, axis=0)) * _HOLE_WEIGHT / 100
+    return result
+
+
+def group_of(looks: Sequence[int], groups: dict[str, list[int]]) -> str | None:
+    """The group whose first member looks most like this, if any is alike."""
+    known = {name: each for name, each in groups.items() if each}
+    if not looks or not known:
+        return None
+    differences = difference(looks, list(known.values()))
+    return list(known)[differences.argmin()] if differences.min() < _ALIKE else None

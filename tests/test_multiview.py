@@ -1,0 +1,284 @@
+"""Labelling from poses, on rendered scenes. No network runs, except for a prompt that is on no cube."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from helpers import iou
+
+from woodencube.capture.simulation import Scene, WoodenBlock
+from woodencube.capture.simulation.camera import SimulatedCamera, true_calibration
+from woodencube.cli import annotate
+from woodencube.cli import dataset as dataset_command
+from woodencube.dataset import DOUBTED, Dataset, Label
+from woodencube.dataset.corrections import correct_cube
+from woodencube.dataset.cubes import Cube, SceneCubes, SolvedView, read_cubes
+from woodencube.dataset.files import write_atomic
+from woodencube.dataset.formats import dota
+from woodencube.dataset.images import write_image
+from woodencube.dataset.placed import read_placed
+from woodencube.dataset.scenes import Frame, SceneRecord
+from woodencube.geometry.boxes import xyxy_to_quad
+from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.poses import Xyzabc
+
+BLOCKS = tuple(
+    WoodenBlock(kind, 500 + x, y, yaw)
+    for kind, x, y, yaw in [
+        ("cross", -90, 60, 0.3),
+        ("hole", 0, 0, 1.0),
+        ("cross", 80, -70, 2.2),
+        ("bend", 27.3, 42.6, 1.0),
+        ("plain", -70, -80, 0.0),
+        ("straight", 170, 50, 0.6),
+    ]
+)
+STATIONS = [(0, 0, 700, 0), (45, 20, 620, 35), (-40, 30, 660, -30), (20, -45, 600, 15), (-30, -30, 720, -45)]
+CALIBRATION = true_calibration(0.4)
+
+
+def record(root, blocks_at=lambda view: BLOCKS):
+    """Five views, recorded with an arm's small errors."""
+    rng, frames = np.random.default_rng(0), []
+    for number, (x, y, z, yaw) in enumerate(STATIONS):
+        base_T_camera = Xyzabc(X=500 + x, Y=y, Z=z, A=yaw, B=0, C=180).pose
+        flange = base_T_camera @ np.linalg.inv(CALIBRATION.camera_in_flange.pose)
+        camera = SimulatedCamera(CALIBRATION, lambda flange=flange: flange, number)
+        camera.show(Scene(blocks_at(number), 7))
+        write_image(root / f"images/v{number}.png", camera.grab(timeout_s=1))
+        write_atomic(root / f"truth/v{number}.txt", dota.format_labels(camera.true_labels()))
+        error = Xyzabc(**dict(zip("XYZABC", rng.normal(0, [0.1] * 3 + [0.015] * 3), strict=True)))
+        frames.append(Frame(image=f"v{number}.png", flange_in_base=Xyzabc.from_pose(flange @ error.pose)))
+    SceneRecord(**dict(CALIBRATION), cube_edge_mm=50, frames=frames).save(root / "scenes/s.json")
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    record(root := tmp_path_factory.mktemp("scene"))
+    return root
+
+
+@pytest.fixture(autouse=True)
+def data(recorded, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(recorded, "data")
+    Path("prompts").mkdir()
+    shutil.copy("data/truth/v0.txt", "prompts")
+    return Dataset("data")
+
+
+def cli(*arguments, status=0):
+    result = CliRunner().invoke(annotate.main, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def run(*flags, status=0):
+    return cli("run", "data", "--prompts", "prompts", *flags, status=status)
+
+
+def edit_scene(change):
+    scene = json.loads(Path("data/scenes/s.json").read_text())
+    change(scene)
+    Path("data/scenes/s.json").write_text(json.dumps(scene))
+
+
+def pairs(views=range(5), root="data"):
+    """Each whole true label with the label nearest to it."""
+    return [
+        (true, max(Dataset(root).labels(f"v{view}"), key=lambda label: iou(label.quad, true.quad)))
+        for view in views
+        for true in dota.read_labels(Path(f"data/truth/v{view}.txt"))
+        if not true.difficulty
+    ]
+
+
+def worst_iou(*arguments):
+    return min(iou(true.quad, label.quad) for true, label in pairs(*arguments))
+
+
+def test_one_prompted_view_labels_all(data):
+    assert "5 images labelled" in run()
+    assert worst_iou() > 0.97
+    assert all(true.name == label.name and label.doubt < DOUBTED and not label.difficulty for true, label in pairs())
+    assert any(label.difficulty for view in range(5) for label in data.labels(f"v{view}"))
+    cubes = read_cubes(data.root)["s"].cubes
+    assert len(cubes) == len(BLOCKS)
+    for block in BLOCKS:
+        cube = min(cubes, key=lambda each: np.hypot(each.x_mm - block.x_mm, each.y_mm - block.y_mm))
+        assert (cube.x_mm, cube.y_mm, cube.z_mm) == pytest.approx((block.x_mm, block.y_mm, 50), abs=0.5)
+        assert (cube.yaw_deg - np.degrees(block.yaw_rad) + 45) % 90 == pytest.approx(45, abs=0.4)
+    assert "5 images unchanged" in run()
+
+
+def test_with_no_prompts_groups_wait_for_names(data):
+    output = cli("run", "data/images", "--scenes", "data/scenes", "--out", "out", "--preview")
+    assert "6 cubes in 5 groups" in output
+    assert Path("out/preview/groups/unnamed.png").exists()
+    groups = {label.name: true.name for true, label in pairs(root="out")}
+    assert sorted(groups.values()) == ["bend", "cross", "hole", "plain", "straight"]
+    assert all(label.doubt >= DOUBTED for _, label in pairs(root="out"))
+    exported = CliRunner().invoke(dataset_command.main, ["export", "out", "--format", "dota", "--out", "dota"])
+    assert "Placeholder classes" in exported.output
+
+    assert "No cube is called unnamed-9" in cli("name", "out", "unnamed-9=x", status=1)
+    assert "No cube is unnamed" in cli("name", "out", *(f"{group}={name}" for group, name in groups.items()))
+    assert all(true.name == label.name and label.doubt < DOUBTED for true, label in pairs(root="out"))
+
+
+def test_an_unprompted_cube_is_not_background():
+    Path("prompts/v0.txt").write_text("\n".join(Path("prompts/v0.txt").read_text().splitlines()[1:]))
+    assert "1 cube in 1 group" in run()
+    assert {(true.name, label.name) for true, label in pairs() if true.name != label.name} == {("cross", "unnamed-1")}
+
+
+@pytest.mark.parametrize("views", [5, 1])
+def test_the_robot_names_the_cubes(views):
+    edit_scene(lambda scene: scene.update(frames=scene["frames"][:views]))
+    rows = (f"{b.kind},{b.x_mm + 0.8},{b.y_mm - 0.5},50,{np.degrees(b.yaw_rad) + 1}\n" for b in BLOCKS)
+    Path("placed.csv").write_text("".join(rows))
+    cli("run", "data", "--placed", "placed.csv")
+    assert worst_iou(range(views)) > 0.96
+    assert all(true.name == label.name for true, label in pairs(range(views)))
+
+
+def test_placed_files_as_people_save_them():
+    Path("p.csv").write_bytes(
+        '\ufeffScene, X, Y, Z, A, B, C, Class\r\n\r\nb, 1,2e1,3,4,0,180,"a, b"\r\n,,,\r\n'.encode()
+    )
+    (cube,) = read_placed(Path("p.csv"), ["a", "b"])["b"]
+    assert (cube.name, cube.x_mm, cube.y_mm, cube.z_mm, cube.yaw_deg) == ("a, b", 1, 20, 3, 4)
+    for text, cause in (("a;1;2;3;4", "commas"), ("a,1,5,2,3,4", "decimal points"), ("a,x,2,3,4", "X is 'x'")):
+        Path("p.csv").write_text(text)
+        with pytest.raises(WoodenCubeError, match=f"line 1: .*{cause}"):
+            read_placed(Path("p.csv"), ["a"])
+
+
+@pytest.mark.parametrize("shift", [(5, 0), (-3, 4)])
+def test_a_moved_cube_is_reported(shift):
+    moved = (replace(BLOCKS[0], x_mm=BLOCKS[0].x_mm + shift[0], y_mm=BLOCKS[0].y_mm + shift[1]), *BLOCKS[1:])
+    record(Path("data"), lambda view: moved if view >= 3 else BLOCKS)
+    assert run().count("a cube moved during the scene") == 1
+    assert worst_iou() > 0.95
+    assert sum(label.doubt >= DOUBTED and "moved" in label.reasons[0] for _, label in pairs()) == 5
+
+
+def test_a_cube_taken_away_is_doubted(data):
+    record(Path("data"), lambda view: BLOCKS[:4] + BLOCKS[5:] if view == 4 else BLOCKS)
+    assert "not there in v4.png" in run()
+    assert [label.doubt >= DOUBTED for label in data.labels("v4") if label.name == "plain"] == [True]
+
+
+@pytest.mark.parametrize("axis", "XYZ")
+def test_a_wrong_hand_eye_is_reported(axis):
+    edit_scene(lambda scene: scene["camera_in_flange"].update({axis: scene["camera_in_flange"][axis] + 5}))
+    assert "calibration no longer fits" in run()
+    assert worst_iou() > 0.95
+    assert all(label.doubt >= DOUBTED and "calibration" in label.reasons[0] for _, label in pairs())
+
+
+def test_swapped_poses_are_reported():
+    def swap(scene):
+        first, second = scene["frames"][1], scene["frames"][3]
+        first["image"], second["image"] = second["image"], first["image"]
+
+    edit_scene(swap)
+    assert "the image has the wrong pose: v1.png fits that of v3.png" in run()
+    assert worst_iou() > 0.96
+    assert min(label.doubt for _, label in pairs([1, 3])) >= DOUBTED > max(label.doubt for _, label in pairs([0, 2]))
+
+
+def test_an_image_that_fits_no_pose_loses_its_labels(data):
+    run()
+    edit_scene(lambda scene: scene["frames"][2]["flange_in_base"].update(X=400, Y=90))
+    assert "v2.png: the image has the wrong pose" in run(status=1)
+    assert data.labels("v2") is None
+    assert worst_iou([0, 1, 3, 4]) > 0.96
+
+
+def test_two_classes_for_one_cube_are_reported():
+    Path("prompts/v1.txt").write_text(Path("data/truth/v1.txt").read_text().replace("hole", "bend"))
+    assert "two classes were given to one cube: hole and bend" in run()
+    assert {true.name for true, label in pairs() if label.doubt >= DOUBTED} == {"hole"}
+
+
+@pytest.mark.parametrize(
+    ("given", "finding"),
+    [
+        ({"cube_edge_mm": None, "board_z_mm": None}, None),
+        ({"cube_edge_mm": 40}, "not 40"),
+        ({"board_z_mm": 20}, "not 20"),
+    ],
+)
+def test_sizes_are_estimated_and_checked(data, given, finding):
+    edit_scene(lambda scene: scene.update(given))
+    run()
+    solved = read_cubes(data.root)["s"]
+    assert solved.cube_edge_mm == pytest.approx(50, abs=0.4)
+    assert solved.board_z_mm == pytest.approx(0, abs=2)
+    assert [each.rpartition(", ")[2] for each in solved.findings] == [finding] * bool(finding)
+    assert worst_iou() > 0.96
+
+
+def test_a_stacked_cube_gets_its_own_height(data):
+    # From above, a cube on another looks as one block twice as high does.
+    record(Path("data"), lambda view: (replace(BLOCKS[0], size_mm=(50, 50, 100)), *BLOCKS[1:]))
+    shutil.copy("data/truth/v0.txt", "prompts")
+    run()
+    assert sorted(cube.z_mm for cube in read_cubes(data.root)["s"].cubes) == [50] * 5 + [100]
+    assert worst_iou() > 0.96
+
+
+def test_a_largely_hidden_cube_is_difficult():
+    cubes = [
+        Cube(name=name, named_by="person", x_mm=x, y_mm=0, z_mm=z, yaw_deg=0)
+        for name, x, z in (("under", 0, 50), ("top", 15, 100), ("beside", 55, 50))
+    ]
+    view = SolvedView(image="a", camera=CALIBRATION.camera, camera_in_base=Xyzabc(X=15, Y=0, Z=700, A=0, B=0, C=180))
+    labels = SceneCubes(cube_edge_mm=50, board_z_mm=0, cubes=cubes, views=[view]).labels(view)
+    assert [(label.name, label.difficulty) for label in labels] == [("under", 1), ("top", 0), ("beside", 0)]
+
+
+def test_frames_at_one_pose_share_labels_and_a_broken_one_fails_alone(data):
+    shutil.copy("data/images/v1.png", "data/images/dark.png")
+    edit_scene(lambda scene: scene["frames"].insert(2, scene["frames"][1] | {"image": "dark.png", "gain_db": 6}))
+    Path("data/images/v4.png").write_bytes(Path("data/images/v4.png").read_bytes()[:9000])
+    assert "v4.png: the image is damaged" in run(status=1)
+    assert data.label_path("dark").read_text() == data.label_path("v1").read_text()
+    assert worst_iou(range(4)) > 0.96
+
+
+def test_a_prompt_on_no_cube_is_kept_and_doubted(data):
+    with Path("prompts/v0.txt").open("a") as file:
+        file.write(dota.format_labels([Label(xyxy_to_quad([30, 650, 150, 770]), "stray")]))
+    assert "stray in v0.png" in run()
+    assert [label.doubt >= DOUBTED for view in "01" for label in data.labels(f"v{view}") if label.name == "stray"] == [
+        True
+    ]
+
+
+def test_a_correction_reaches_every_view_and_outlives_a_rerun(data):
+    run()
+    with data.label_path("v3").open("a") as file:
+        file.write("1 1 9 1 9 9 1 9 mine 0\n")
+    (label,) = (each for each in data.labels("v1") if each.name == "hole")
+    before = read_cubes(data.root)["s"].cubes[label.cube]
+    correct_cube(data, "s", label.cube, name="wide hole", seen_in="v1", quad=label.quad + np.array([6, 0]))
+    for _ in range(2):
+        after = read_cubes(data.root)["s"].cubes[label.cube]
+        assert np.hypot(after.x_mm - before.x_mm, after.y_mm - before.y_mm) == pytest.approx(6 * 570 / 1391, abs=0.1)
+        corrected = [(true, found) for true, found in pairs() if true.name == "hole"]
+        assert [found.name for _, found in corrected] == ["wide hole"] * 5
+        assert all(4 < np.linalg.norm(true.box[:2] - found.box[:2]) < 7.5 for true, found in corrected)
+        assert data.labels("v3")[-1].name == "mine"
+        shutil.copy("data/truth/v2.txt", "prompts")
+        assert "1 image kept" in run()
+
+
+def test_prompts_or_poses_are_needed():
+    assert "Give --prompts, or poses" in cli("run", "data/images", "--out", "out", status=2)
+    assert "Give --out" in cli("run", "data/images", "--prompts", "prompts", status=2)
