@@ -168,7 +168,7 @@ def _better_sizes(
     edge = measured_edge_mm([each for each in sightings if each.whole] or sightings)
     if edge_mm and abs(edge - edge_mm) < 0.025 * edge_mm:
         edge = edge_mm
-    agrees = board_z_mm is not None and abs(top_z_mm - edge - board_z_mm) < max(2, 3 * fit.height_error_mm)
+    agrees = board_z_mm is not None and abs(top_z_mm - edge - board_z_mm) < max(2, 2.5 * fit.height_error_mm)
     return Sizes(edge, board_z_mm if agrees and board_z_mm is not None else top_z_mm - edge)
 
 
