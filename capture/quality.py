@@ -39,7 +39,7 @@ def clipped_share(image: Rgb) -> float:
 
 def _busiest_tiles(grey: np.ndarray) -> list[Floats]:
     """The tiles with the most contrast, each with a margin for smoothing."""
-    grey = cv2.copyMakeBorder(grey, *[_MARGIN_PX] * 4, cv2.BORDER_REPLICATE)
+    grey = np.pad(grey, _MARGIN_PX, mode="edge")
     side = _TILE_PX + 2 * _MARGIN_PX
     tiles = [
         grey[top : top + side, left : left + side]

@@ -151,7 +151,7 @@ def run(
     say(f"Images:  {out / 'images'}\nPoses, settings and calibration:  {out / 'scenes'}")
     if sim:
         say(f"True labels:  {out / 'truth'}")
-    say(f"Next: cube-annotate run {out} --prompts {out / 'truth' if sim else 'PROMPTS'} --out {out}")
+    say(f"Next: cube-annotate run {out} --preview")
 
 
 def _one_cell(path: Path | None, sim: bool) -> None:

@@ -104,7 +104,7 @@ class Checker:
         xyxy, long_sides = envelope(table.quads), quad_to_box(table.quads)[:, 2]
         thin = np.abs(signed_area(table.quads)) < np.maximum(long_sides, 1) * (1 - 1e-9)
         outside = ((xyxy[:, 2:] <= 0) | (xyxy[:, :2] >= sizes[table.image])).any(axis=1)
-        for row in np.flatnonzero(thin | outside):
+        for row in np.flatnonzero(thin | outside).tolist():
             yield f"{self._where(table, row)} {'is less than a pixel wide' if thin[row] else 'lies outside the image'}"
 
     def _duplicates(self, table: BoxTable) -> Iterator[str]:

@@ -141,7 +141,7 @@ def merge_detections(tiled: BoxTable, most_iou: float = 0.1) -> BoxTable:
 
 def _tile_labels(labels: Sequence[Label], shares: Floats, place: TilePlace) -> Iterator[Label]:
     """Corners are never clipped, since that would turn the box."""
-    for index in np.flatnonzero(shares >= _LEAST_SHARE):
+    for index in np.flatnonzero(shares >= _LEAST_SHARE).tolist():
         label = labels[index]
         yield Label(place.from_source(label.quad), label.name, label.difficulty if shares[index] == 1 else _CUT)
 

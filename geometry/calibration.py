@@ -37,4 +37,5 @@ class Calibration(BaseModel, extra="forbid"):
         if self.camera_in_base:
             return self.camera_in_base.pose
         assert self.camera_in_flange
-        return np.matmul(base_T_flange, self.camera_in_flange.pose)
+        pose: Pose = base_T_flange @ self.camera_in_flange.pose
+        return pose

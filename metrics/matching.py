@@ -59,7 +59,8 @@ class Matching:
 
 def match(truth: BoxTable, found: BoxTable) -> Matching:
     """Match within each image and class. The tables share their stems and names."""
-    matching = Matching(*(Nearest.none(len(found)) for _ in range(3)), *np.full((3, len(found)), np.inf))
+    iou, cube, cube_paper = (Nearest.none(len(found)) for _ in range(3))
+    matching = Matching(iou, cube, cube_paper, *np.full((3, len(found)), np.inf))
     true_boxes = quad_to_box(truth.quads)
     found_groups, true_groups = (table.image * len(truth.names) + table.kind for table in (found, truth))
     for rows, targets in nearby_pairs(found.quads, found_groups, truth.quads, true_groups):

@@ -283,3 +283,18 @@ def test_a_correction_reaches_every_view_and_outlives_a_rerun(data):
 def test_prompts_or_poses_are_needed():
     assert "Give --prompts, or poses" in cli("run", "data/images", "--out", "out", status=2)
     assert "Give --out" in cli("run", "data/images", "--prompts", "prompts", status=2)
+
+
+def test_another_recording_of_the_same_names_replaces_nothing(data):
+    run()
+    before = {path: path.read_bytes() for path in data.root.rglob("*.*") if path.is_file()}
+    record(Path("other"), lambda view: BLOCKS[:2])
+    Path("other/scenes/s.json").write_text(Path("other/scenes/s.json").read_text().replace("50.0", "49.0"))
+    assert "is not the image that the dataset holds" in cli("run", "other", "--out", "data", status=1)
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_labels_made_without_the_poses_are_made_again():
+    run()
+    assert "1 image labelled" in run("--shape", "any")
+    assert "5 images labelled" in run()

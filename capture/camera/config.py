@@ -9,17 +9,19 @@ from pydantic import BaseModel, Field, model_validator
 
 class CameraConfig(BaseModel, frozen=True, extra="forbid"):
     driver: Literal["harvester", "aravis"] = Field(
-        "harvester", description='"harvester" uses the vendor\'s GenTL producer; "aravis" needs no vendor software.'
+        default="harvester",
+        description='"harvester" uses the vendor\'s GenTL producer; "aravis" needs no vendor software.',
     )
-    serial: str | None = Field(None, description="The serial number, in quotes. Needed with several cameras.")
+    serial: str | None = Field(default=None, description="The serial number, in quotes. Needed with several cameras.")
     producer: Path | None = Field(
-        None, description="For harvester: the vendor's .cti file. By default it is looked for where MVS installs it."
+        default=None,
+        description="For harvester: the vendor's .cti file. By default it is looked for where MVS installs it.",
     )
     address: IPv4Address | None = Field(
-        None, description="For aravis: the address of a GigE camera. Without it, only USB is searched."
+        default=None, description="For aravis: the address of a GigE camera. Without it, only USB is searched."
     )
     pixel_format: str | None = Field(
-        None, description='What the camera sends, such as "BayerRG8". By default, 8-bit Bayer if it has that.'
+        default=None, description='What the camera sends, such as "BayerRG8". By default, 8-bit Bayer if it has that.'
     )
 
     @model_validator(mode="after")

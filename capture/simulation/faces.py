@@ -80,7 +80,8 @@ def _trace(block: WoodenBlock, eye: Floats, points: Floats) -> tuple[Ints, Bools
     width, length, height = block.size_mm
 
     def in_air(at: Floats) -> Bools:
-        return np.greater(at[2] + block.depth_mm(at[0], at[1]), height + 1e-3)
+        above: Bools = np.greater(at[2] + block.depth_mm(at[0], at[1]), height + 1e-3)
+        return above
 
     solid = np.ones(points.shape[1], bool)
     carved = np.flatnonzero(in_air(points))

@@ -77,7 +77,8 @@ def texels(slopes: Floats, homography: Floats) -> Floats:
 def missed(slopes: Floats, homography: Floats) -> Bools:
     """Which rays (..., 2) point away from a sheet's plane."""
     a, b, c = homography[2].tolist()
-    return np.less_equal(a * slopes[..., 0] + b * slopes[..., 1], -c)
+    away: Bools = np.less_equal(a * slopes[..., 0] + b * slopes[..., 1], -c)
+    return away
 
 
 def sample(texture: NDArray[Any], at: Floats) -> NDArray[Any]:

@@ -59,8 +59,8 @@ class Survey:
         """The squares that score well and do not overlap a better one at their level, best first."""
         found: list[Candidate] = []
         for level, (scores, _) in self._levels.items():
-            rows, columns = np.nonzero((scores == maximum_filter(scores, 5)) & (scores > _LEAST_SCORE))
-            found += [self._at(level, row, column) for row, column in zip(rows, columns, strict=True)]
+            peaks = np.argwhere((scores == maximum_filter(scores, 5)) & (scores > _LEAST_SCORE))
+            found += [self._at(level, row, column) for row, column in peaks.tolist()]
         kept: list[Candidate] = []
         for candidate in sorted(found, key=lambda each: -each.score):
             if self.is_free(candidate, kept):

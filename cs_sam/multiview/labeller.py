@@ -46,18 +46,16 @@ class SceneLabeller:
         )
         record = SceneCubes.load(path) if path.exists() else None
         stems = [Path(solved.image).stem for solved in record.views] if record else []
-        labels = None
-        if not (record and record.inputs == inputs and all(dataset.label_path(stem).exists() for stem in stems)):
+        origin, labels = Origin(method="scene", model="none", shape="cube", inputs=inputs), None
+        done = (dataset.current_origin(stem) == origin or dataset.edited(stem) for stem in stems)
+        if not (record and record.inputs == inputs and all(done)):
             record, labels = self._solve(job, prompts, faults)
         if record is None:
             single = Labeller(self._annotator, dataset)
             finding = "no cubes were found across its views, so only prompted images are labelled, each alone"
             return [single.do(shot.job, preview=preview) for shot in job.shots], [finding]
 
-        solved, origin = (
-            {each.image for each in record.views},
-            Origin(method="scene", model="none", shape="cube", inputs=inputs),
-        )
+        solved = {each.image for each in record.views}
 
         def write(image: Path) -> Status:
             if image.name in faults:
@@ -87,12 +85,10 @@ class SceneLabeller:
         """Add the scene and its images to the dataset. Returns digests, prompts and faults by the image's name."""
         digests, prompts, faults = {}, {}, {}
         copy = self._dataset.root / "scenes" / f"{job.name}.json"
-        images = {frame.image for frame in job.scene.frames}
-        if copy.exists() and not images & {frame.image for frame in SceneRecord.load(copy).frames}:
+        held = SceneRecord.load(copy) if copy.exists() else None
+        shared = {frame.image for frame in job.scene.frames} & {frame.image for frame in (held or job.scene).frames}
+        if not shared:
             raise WoodenCubeError(f"{copy} is another scene of the same name; rename the new one.")
-        if not copy.exists() or SceneRecord.load(copy) != job.scene:
-            job.scene.save(copy)
-
         for shot in job.shots:
             image, camera = shot.job.image, shot.view.camera
             try:
@@ -107,6 +103,9 @@ class SceneLabeller:
             except (WoodenCubeError, PermissionError, FileNotFoundError) as error:
                 faults[image.name] = WoodenCubeError(str(error))
 
+        # If the dataset refused the images as those of another recording, it keeps that recording's poses too.
+        if held != job.scene and shared & (digests.keys() - faults.keys()):
+            job.scene.save(copy)
         return digests, prompts, faults
 
     def _solve(

@@ -53,9 +53,9 @@ class Hints:
         for solved in record.views:
             prompts = self.prompts.get(solved.image, [])
             cubes = _cubes_under(prompts, record, solved)
-            for number, cube in cubes.items():
-                votes[cube][prompts[number].name] += 1
-                record.cubes[cube].named_by = "prompt"
+            for number, index in cubes.items():
+                votes[index][prompts[number].name] += 1
+                record.cubes[index].named_by = "prompt"
             if left := [prompt for number, prompt in enumerate(prompts) if number not in cubes]:
                 unmatched[solved.image] = left
         centres_mm = np.array([(cube.x_mm, cube.y_mm, cube.z_mm) for cube in record.cubes])
@@ -87,7 +87,7 @@ def _cubes_under(prompts: Sequence[Prompt], record: SceneCubes, solved: SolvedVi
     boxes = xyxy_to_quad(clip_to_image(np.array([prompt.box for prompt in prompts]), shape))[:, None]
     # Points along the outline, so that what is left of a cut cube has the right envelope.
     rims = np.linspace(corners_px, np.roll(corners_px.reshape(-1, 2, 4, 2), 1, axis=2).reshape(-1, 8, 2), 9, axis=2)
-    inside = ((rims >= 0) & (rims <= shape[::-1])).all(axis=-1)
+    inside = np.asarray(((rims >= 0) & (rims <= shape[::-1])).all(axis=-1))
     ious = np.zeros((len(prompts), len(seen)))
     for count in (4, 8):
         parts = [

@@ -45,7 +45,8 @@ class Eye:
         matrix = _scaled(np.array(view.camera.matrix), scale)
         colour = LOG_LEVELS[cv2.undistort(small, matrix, np.array(view.camera.distortion or (0, 0, 0, 0), float))]
         # Pincushion distortion leaves a black rim, which is no part of the scene.
-        rim = cv2.dilate((colour.max(axis=2) == LOG_LEVELS[0]).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+        black = colour.max(axis=2) == LOG_LEVELS[0]
+        rim = np.asarray(cv2.dilate(black.astype(np.uint8), np.ones((5, 5), np.uint8)), bool)
         colour -= colour[::4, ::4].mean(axis=(0, 1))
         colour[rim] = 0
         return cls(colour, texture_of(colour.mean(axis=2)) * ~rim, matrix, view.base_T_camera)

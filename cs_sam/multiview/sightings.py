@@ -59,7 +59,7 @@ class Sighting:
     def scores_at(self, shifts_mm: Floats) -> Floats:
         """The evidence for the square at shifts (N, 2), at any turn."""
         cells, profiles = shifts_mm @ self.axes.T / self.cell_mm, self.pairs().max(axis=1)
-        scores: Floats = sum(np.interp(cells[:, axis], _OFFSETS, profiles[axis], 0, 0) for axis in range(2))
+        scores: Floats = np.add(*(np.interp(cells[:, axis], _OFFSETS, profiles[axis], 0, 0) for axis in range(2)))
         return scores
 
     def read(self, around_mm: Floats, window_mm: float) -> Reading:
@@ -89,14 +89,10 @@ def sight(image: Rgb, view: View, anchors: Floats, edge_mm: float) -> list[Sight
             image, pixel_H_cell, (PATCH_CELLS,) * 2, flags=flags, borderMode=cv2.BORDER_REPLICATE
         )
         middles = (quad + np.roll(quad, -1, axis=0))[[1, 2, 3, 0]] / 2
-        in_image = ((middles > 0) & (middles < image.shape[1::-1])).all(axis=1)
+        in_image = np.asarray(((middles > 0) & (middles < image.shape[1::-1])).all(axis=1))
         edges = edge_evidence(np.asarray(patch, np.uint8), _SEARCH) * in_image[:, None, None]
-        grey = np.asarray(
-            cv2.resize(
-                LOG_LEVELS[np.asarray(patch[..., 1], np.uint8)], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA
-            ),
-            np.float16,
-        )
+        green = LOG_LEVELS[np.asarray(patch[..., 1], np.uint8)]
+        grey = np.asarray(cv2.resize(green, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.float16)
         whole = min(inside[cube], uncovered[cube]) > 0.95
         to_camera = view.position_mm - anchors[cube, :3]
         sightings.append(Sighting(cube, anchors[cube], edge_mm, edges, grey, bool(whole), to_camera[:2] / to_camera[2]))
@@ -116,7 +112,7 @@ def common_shift(sightings: list[Sighting]) -> tuple[Floats, float]:
 
 def measured_edge_mm(sightings: list[Sighting]) -> float:
     """The size of square that suits all sightings best, wherever each lies."""
-    growths = np.arange(-16, 17)
+    growths = range(-16, 17)
     scores = np.array([sum(each.pairs(growth).max(axis=(1, 2)).sum() for each in sightings) for growth in growths])
     return sightings[0].edge_mm + 2 * sightings[0].cell_mm * (peak(scores, int(scores.argmax())) + growths[0])
 

@@ -54,9 +54,8 @@ def record_of(
             cube.pose_doubts["the views barely agree that a cube stands here"] = round(
                 1 / (1 + (candidate.score / 0.52) ** 8), 4
             )
-        cube.looks = looks_of(
-            *([each for place, each in enumerate(part) if place not in dissents] for part in (sightings, expected_mm))
-        )
+        agreed = [place for place in range(len(seen)) if place not in dissents]
+        cube.looks = looks_of([sightings[place] for place in agreed], [expected_mm[place] for place in agreed])
         record.cubes.append(cube)
     for view, station in zip(views, solution.used, strict=True):
         record.views += [view.model_copy(update={"image": image}, deep=True) for image in images[station]]

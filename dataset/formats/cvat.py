@@ -65,7 +65,8 @@ def _points(shape: Element) -> Floats | None:
     angle_deg = number(shape.get("rotation", 0), "rotation")
     match shape.tag:
         case "box":
-            return turned_box(*numbers(shape.get, "xtl", "ytl", "xbr", "ybr"), angle_deg)
+            x0, y0, x1, y1 = numbers(shape.get, "xtl", "ytl", "xbr", "ybr")
+            return turned_box(x0, y0, x1, y1, angle_deg)
         case "ellipse":
             cx, cy, rx, ry = numbers(shape.get, "cx", "cy", "rx", "ry")
             return turned_box(cx - rx, cy - ry, cx + rx, cy + ry, angle_deg)
@@ -73,7 +74,10 @@ def _points(shape: Element) -> Floats | None:
             return pairs([point.split(",") for point in shape.attrib["points"].split(";")])
         case "mask":
             left, top, width = numbers(shape.get, "left", "top", "width")
-            return run_outline([int(run) for run in shape.attrib["rle"].split(",")], int(width)) + np.array([left, top])
+            outline: Floats = run_outline([int(run) for run in shape.attrib["rle"].split(",")], int(width)) + np.array(
+                [left, top]
+            )
+            return outline
     return None
 
 

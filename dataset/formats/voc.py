@@ -80,4 +80,5 @@ def _points(item: Element) -> Floats:
         raise WoodenCubeError("it has no <bndbox>, <robndbox> or <polygon> with x1, y1, ...")
     # CVAT writes a turned box as the level one and an attribute.
     angle_deg = number(item.findtext("attributes/attribute[name='rotation']/value", "0"), "rotation")
-    return turned_box(*numbers(level.findtext, "xmin", "ymin", "xmax", "ymax"), angle_deg)
+    x0, y0, x1, y1 = numbers(level.findtext, "xmin", "ymin", "xmax", "ymax")
+    return turned_box(x0, y0, x1, y1, angle_deg)

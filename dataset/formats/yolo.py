@@ -65,7 +65,8 @@ def write(bundle: Bundle) -> None:
         # Not the training images, as is often done: the scores would then mean nothing.
         bundle.empty_folders += ["images/val", "labels/val"]
         bundle.next_step = "YOLO needs images in val, and none is; run cube-dataset split and export to a new folder"
-    config = {"train": "images/train", "val": "images/val", **folders, "names": dict(enumerate(bundle.classes))}
+    config: dict[str, object] = {"train": "images/train", "val": "images/val"}
+    config |= {str(split): folder for split, folder in folders.items()} | {"names": dict(enumerate(bundle.classes))}
     bundle.files["data.yaml"] = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
     if difficult:
         bundle.notes.append(f"YOLO has no difficult flag. Labels written without theirs: {difficult}")
