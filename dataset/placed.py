@@ -1,6 +1,7 @@
 """Cubes that the arm placed or touched: a CSV of class, X, Y, Z and A in the base frame."""
 
 import csv
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +26,7 @@ class Placed:
 
 def read_placed(path: Path, scenes: list[str]) -> dict[str, list[Placed]]:
     """The cubes of each scene. With a header row the columns may be in any order, and one may be ``scene``."""
-    reader = csv.reader(read_text(path).split("\n"), skipinitialspace=True)
+    reader = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
     columns: list[str] = []
     placed: dict[str, list[Placed]] = {}
     faults = []

@@ -2,7 +2,6 @@
 
 from typing import Self
 
-import numpy as np
 from pydantic import BaseModel, FiniteFloat, PositiveInt, model_validator
 
 from woodencube.geometry.poses import Pose, Xyzabc

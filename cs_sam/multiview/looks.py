@@ -12,12 +12,15 @@ from woodencube.geometry.arrays import Floats
 
 _CELLS, _MOST_VIEWS = 12, 8
 _DEPTHS = np.linspace(-0.04, 0.48, 14)  # of an edge
-_GROOVE, _HOLE, _HOLE_WEIGHT = 0.09, 0.28, 3
-_ALIKE = 0.25  # strict: two groups are soon given one name, but a mixed group is a trap
+_GROOVE, _HOLE = 0.09, 0.28
+_ALIKE = 0.2  # strict: two groups are soon given one name, but a mixed group is a trap
 
 
 def looks_of(sightings: Sequence[Sighting], expected_mm: Sequence[Floats]) -> list[int]:
-    """A coarse map, 0 to 100, of where the top face is cut, from its parallax. Empty if two views do not show it."""
+    """A coarse map of where the top face is cut, from its parallax, then whether it has a hole; each 0 to 100.
+
+    Empty if no two views show the face.
+    """
     whole = [
         (each, shift, texture_of(each.patch.astype(np.float32)) + 1e-6)
         for each, shift in zip(sightings, expected_mm, strict=True)
@@ -46,19 +49,19 @@ def looks_of(sightings: Sequence[Sighting], expected_mm: Sequence[Floats]) -> li
     hole = np.maximum(
         (0.6 - scores.max(axis=0) / np.median(scores.max(axis=0)).clip(0.1)) / 0.2, (np.median(grey) - grey - 0.5) / 0.3
     )
-    hole = cv2.blur(np.maximum(hole, (depths - _HOLE) / 0.04 + 1).clip(0, 1), (9, 9))
-    relief = np.maximum((depths / _GROOVE).clip(0, 1), _HOLE_WEIGHT * np.minimum(2 * hole, 1)).astype(np.float32)
-    return [
-        round(value * 100 / _HOLE_WEIGHT)
-        for value in cv2.resize(relief, (_CELLS,) * 2, interpolation=cv2.INTER_AREA).ravel().tolist()
-    ]
+    hole = np.maximum(hole, (depths - _HOLE) / 0.04 + 1).clip(0, 1)
+    cut = cv2.resize(np.maximum(depths / _GROOVE, hole).clip(0, 1), (_CELLS,) * 2, interpolation=cv2.INTER_AREA)
+    # How much of a hole's floor shows depends on the view, so only that there is one counts.
+    drilled = cv2.blur(hole, (15, 15))[10:-10, 10:-10].max() > 0.3
+    return [*(round(100 * value) for value in cut.ravel().tolist()), 100 * int(drilled)]
 
 
 def difference(looks: Sequence[int], others: Sequence[Sequence[int]]) -> Floats:
     """From 0, to each of the others at its best turn. Mirror images differ."""
-    first, rest = np.reshape(looks, (_CELLS, _CELLS)), np.reshape(others, (-1, _CELLS, _CELLS))
-    squares = [((np.rot90(first, turns) - rest) ** 2).mean(axis=(1, 2)) for turns in range(4)]
-    result: Floats = np.sqrt(np.min(squares, axis=0)) * _HOLE_WEIGHT / 100
+    first, rest = np.array(looks) / 100, np.array(others) / 100
+    cut, cuts = first[:-1].reshape(_CELLS, _CELLS), rest[:, :-1].reshape(-1, _CELLS, _CELLS)
+    squares = [((np.rot90(cut, turns) - cuts) ** 2).mean(axis=(1, 2)) for turns in range(4)]
+    result: Floats = np.sqrt(np.min(squares, axis=0)) + np.abs(rest[:, -1] - first[-1])
     return result
 
 

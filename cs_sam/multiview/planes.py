@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 from scipy.fft import next_fast_len
+from scipy.ndimage import binary_dilation
 
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import envelope, xyxy_to_quad
@@ -43,10 +44,11 @@ class Eye:
         scale = min(_WORKING_PX / image.shape[1], 1)
         small = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         matrix = _scaled(np.array(view.camera.matrix), scale)
-        colour = LOG_LEVELS[cv2.undistort(small, matrix, np.array(view.camera.distortion or (0, 0, 0, 0), float))]
+        straight = cv2.undistort(small, matrix, np.array(view.camera.distortion or (0, 0, 0, 0), float))
+        colour = LOG_LEVELS[np.asarray(straight, np.uint8)]
         # Pincushion distortion leaves a black rim, which is no part of the scene.
         black = colour.max(axis=2) == LOG_LEVELS[0]
-        rim = np.asarray(cv2.dilate(black.astype(np.uint8), np.ones((5, 5), np.uint8)), bool)
+        rim = binary_dilation(black, iterations=2)
         colour -= colour[::4, ::4].mean(axis=(0, 1))
         colour[rim] = 0
         return cls(colour, texture_of(colour.mean(axis=2)) * ~rim, matrix, view.base_T_camera)
