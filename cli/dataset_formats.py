@@ -86,7 +86,8 @@ def import_command(source: Path, out: Path, format_name: str | None, images: Pat
 @click.option("--format", "format_name", required=True, metavar="NAME", help=f"One of {TWO_WAY}.")
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="A new or empty folder.")
 @classes_option
-def export_command(dataset: Path, format_name: str, out: Path, classes: str | None) -> None:
+@click.option("--reviewed", is_flag=True, help="Only the images that a person has accepted in cube-annotate review.")
+def export_command(dataset: Path, format_name: str, out: Path, classes: str | None, reviewed: bool) -> None:
     """Write DATASET's labels and images for another tool."""
     from woodencube.dataset import Dataset
     from woodencube.dataset.exporting import export_dataset
@@ -97,6 +98,7 @@ def export_command(dataset: Path, format_name: str, out: Path, classes: str | No
         format_name,
         out,
         classes=parse_classes(classes),
+        reviewed_only=reviewed,
         progress=lambda names: with_progress(names, "Exporting"),
     )
     bundle, labelled = result.bundle, result.bundle.labelled()

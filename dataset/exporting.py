@@ -33,11 +33,13 @@ def export_dataset(
     out: Path,
     *,
     classes: Sequence[str] = (),
+    reviewed_only: bool = False,
     progress: Callable[[Sequence[str]], Iterable[str]] = iter,
 ) -> Exported:
     """Write labels and copy images into ``out``, which may hold nothing but parts of this same export.
 
     ``classes`` fixes the order of class ids, which is otherwise that of the names.
+    ``reviewed_only`` leaves out the images that no person has accepted as a whole.
     """
     form = format_named(format_name)
     if not form.write:
@@ -48,6 +50,10 @@ def export_dataset(
     if target == root or any(target.is_relative_to((root / name).resolve()) for name in ("images", "labelTxt", "meta")):
         raise WoodenCubeError(f"{out} is part of the dataset itself; choose another --out.")
     pages, faults = _pages(dataset, form.needs_size)
+    if reviewed_only:
+        pages = [page for page in pages if page.labels is not None and dataset.review(page.stem).reviewed]
+        if not pages:
+            raise WoodenCubeError(f"No image is reviewed yet. Accept some in: cube-annotate review {dataset.root}")
     if not any(page.labels is not None for page in pages):
         raise WoodenCubeError("\n".join([*faults, f"{dataset.root} has no labels in labelTxt that can be exported."]))
 

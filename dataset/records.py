@@ -72,3 +72,7 @@ class ImageRecord(Versioned):
     """Of the label file as the machine wrote it. Any other text is a person's."""
     replaced_digest: str | None = None
     """Of the machine's earlier label file, while that is being replaced."""
+    accepted: list[str] | None = None
+    """The lines that a person has accepted."""
+    reviewed_digest: str | None = None
+    """Of the label file when a person accepted the image as a whole."""

@@ -1,20 +1,35 @@
 """The dataset folder: ``images/`` and ``labelTxt/`` as in DOTA, with ``meta/`` beside them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
-from woodencube.dataset.files import copy_atomic, file_digest, text_digest, write_atomic
+from woodencube.dataset.files import copy_atomic, file_digest, read_text, text_digest, write_atomic
 from woodencube.dataset.folders import Listing, list_files, stem_key
 from woodencube.dataset.formats import dota
 from woodencube.dataset.images import IMAGE_SUFFIXES, image_size
 from woodencube.dataset.labels import Label
 from woodencube.dataset.records import ImageRecord, LabelRecord, Origin
 from woodencube.geometry.errors import WoodenCubeError
+
+
+class StaleRevision(WoodenCubeError):
+    """Labels were changed by someone else after they were read."""
+
+
+@dataclass(frozen=True)
+class Review:
+    """An image's labels, which of them a person has accepted, and whether the image is accepted as a whole."""
+
+    labels: Sequence[Label] | None
+    accepted: Sequence[bool] = ()
+    reviewed: bool = False
+    revision: str = ""
+    """Names the state that was read."""
 
 
 class Dataset:
@@ -50,6 +65,21 @@ class Dataset:
         record = self.record(stem)
         known = {entry.line: entry.model_dump(exclude={"line"}) for entry in record.labels} if record else {}
         return [replace(label, **known.get(_line(label), {})) for label in dota.read_labels(self.label_path(stem))]
+
+    def review(self, stem: str) -> Review:
+        """An image's labels and what a person has said of them. A change by another tool ends ``reviewed``."""
+        path, record = self.label_path(stem), self.record(stem)
+        # Before the labels, so that a write in between makes the revision stale.
+        digest = file_digest(path) if path.exists() else None
+        labels, lines = self.labels(stem), set(record.accepted or () if record else ())
+        accepted = [bool(lines) and _line(label) in lines for label in labels or ()]
+        reviewed = bool(record and digest and record.reviewed_digest == digest)
+        return Review(labels, accepted, reviewed, text_digest(repr((digest, accepted, reviewed)))[:16])
+
+    def stamp(self, stem: str) -> str:
+        """Changes whenever an image's labels or record do, and reads neither."""
+        found = [path.stat() for path in (self.label_path(stem), self._record_path(stem)) if path.exists()]
+        return " ".join(f"{each.st_mtime_ns:x}-{each.st_size:x}" for each in found)
 
     def edited(self, stem: str) -> bool:
         """Whether the label file holds anything but what a machine wrote here."""
@@ -106,6 +136,7 @@ class Dataset:
             record = ImageRecord.load(self._record_path(stem))
             record.origin, record.labels_digest = origin, text_digest(text)
             record.labels = [_record_of(label) for label in labels]
+            record.accepted = record.reviewed_digest = None
             # In this order, a crash between any two writes leaves a label file that is known as the machine's.
             record.replaced_digest = file_digest(path) if path.exists() else None
             record.save(self._record_path(stem))
@@ -114,6 +145,35 @@ class Dataset:
                 record.replaced_digest = None
                 record.save(self._record_path(stem))
         return True
+
+    def write_review(self, stem: str, review: Review) -> None:
+        """Store an added image's labels as a person's work, if nothing has changed since ``review.revision``."""
+        path = self.label_path(stem)
+        with self.lock:
+            held = self.review(stem)
+            if held.revision != review.revision:
+                raise StaleRevision(f"The labels of {stem} were changed elsewhere.")
+            if review.labels is None:
+                path.unlink(missing_ok=True)
+                return
+            labels = [replace(label, quad=label.quad.round(dota.FINE_DECIMALS)) for label in review.labels]
+            text = "".join(map(_exact_line, labels))
+            changed = held.labels is None or text != "".join(map(_exact_line, held.labels))
+            if held.labels is not None:
+                lines = read_text(path).split("\n")
+                text = "".join(f"{line}\n" for line in lines if line.strip() and not dota.data_fields(line)) + text
+
+            record = ImageRecord.load(self._record_path(stem))
+            # The held lines stay known in case of a crash, and those of cubes so that a removed one stays removed.
+            entries = {entry.line: entry for entry in map(_record_of, [*(held.labels or ()), *labels])}
+            entries |= {entry.line: entry for entry in record.labels if entry.cube is not None}
+            record.labels, record.labels_digest, record.replaced_digest = list(entries.values()), None, None
+            record.accepted = [_line(label) for label, yes in zip(labels, review.accepted, strict=True) if yes] or None
+            digest = text_digest(text) if changed else file_digest(path)
+            record.reviewed_digest = digest if review.reviewed else None
+            record.save(self._record_path(stem))
+            if changed:
+                write_atomic(path, text)
 
     def drop_machine_labels(self, stem: str) -> None:
         """Make an image unlabelled again, unless a person's work is there."""
@@ -132,17 +192,23 @@ class Dataset:
             updated = [label for label in kept if label] + [label for label in projected if label.cube not in known]
             if record.origin and self.write_machine_labels(stem, updated, record.origin):
                 return
+            text = "".join(
+                dota.format_labels([label], dota.FINE_DECIMALS) if label.cube is None else f"{_line(label)}\n"
+                for label in updated
+            )
+            # A correction is a person's, so what was accepted stays so.
+            if record.accepted:
+                cubes = {label.cube for label in labels if _line(label) in record.accepted} - {None}
+                record.accepted = sorted({*record.accepted, *(_line(each) for each in updated if each.cube in cubes)})
+            if record.reviewed_digest == file_digest(self.label_path(stem)) and len(updated) <= len(labels):
+                record.reviewed_digest = text_digest(text)
             # Old lines stay on record, so that a crash between the two writes leaves each line known.
             lines = {_line(label) for label in projected}
             record.labels = [entry for entry in record.labels if entry.line not in lines] + [
                 *map(_record_of, projected)
             ]
             record.save(self._record_path(stem))
-            text = (
-                dota.format_labels([label], dota.FINE_DECIMALS) if label.cube is None else f"{_line(label)}\n"
-                for label in updated
-            )
-            write_atomic(self.label_path(stem), "".join(text))
+            write_atomic(self.label_path(stem), text)
 
     def import_labels(self, image: str, labels: Sequence[Label], size: tuple[int, int] | None = None) -> bool:
         """Store a person's labels for the image of this file name, which need not be in the dataset.
@@ -188,6 +254,10 @@ def _same(a: Label, b: Label) -> bool:
     gaps_px = np.abs(a.quad[:, None] - b.quad).max(axis=-1)
     near = max(gaps_px.min(axis=0).max(), gaps_px.min(axis=1).max()) <= 0.011
     return bool(near) and (a.name, a.difficulty) == (b.name, b.difficulty)
+
+
+def _exact_line(label: Label) -> str:
+    return dota.format_labels([label], 2 if (label.quad.round(2) == label.quad).all() else dota.FINE_DECIMALS)
 
 
 def _line(label: Label) -> str:
