@@ -55,8 +55,7 @@ class Annotator:
 
         Give all of an image's prompts in one call: its objects inform each other.
         """
-        fits = self.fit(image, prompts)
-        return [_label(fit, *doubt, image.shape) for fit, doubt in zip(fits, assess(fits, image.shape), strict=True)]
+        return labels_of(self.fit(image, prompts), image.shape)
 
     def fit(self, image: np.ndarray, prompts: Sequence[Prompt]) -> list[Fit]:
         """Like :meth:`label`, but returns each step: the mask, its hull and the box."""
@@ -81,7 +80,7 @@ class Annotator:
     def _zoomed_masks(self, image: Rgb, prompts: Sequence[Prompt]) -> list[Mask]:
         # Points do not say how large their object is, so a look at the whole image does.
         first_looks = iter(self._whole_image_masks(image, [prompt for prompt in prompts if prompt.box is None]))
-        extents = [_extent(prompt, next(first_looks) if prompt.box is None else None, image) for prompt in prompts]
+        extents = [extent_of(prompt, next(first_looks) if prompt.box is None else None, image) for prompt in prompts]
         masks: dict[int, Mask] = {}
         for window, members in plan_windows(np.array(extents), image.shape):
             found = self.segmenter.segment(self.segmenter.embed(image, window), [prompts[i] for i in members])
@@ -89,7 +88,12 @@ class Annotator:
         return [masks[index] for index in range(len(prompts))]
 
 
-def _extent(prompt: Prompt, first_look: Mask | None, image: Rgb) -> Floats:
+def labels_of(fits: Sequence[Fit], image_shape: tuple[int, ...]) -> list[Label]:
+    """The labels of one image's fits, with their doubts."""
+    return [_label(fit, *doubt, image_shape) for fit, doubt in zip(fits, assess(fits, image_shape), strict=True)]
+
+
+def extent_of(prompt: Prompt, first_look: Mask | None, image: Rgb) -> Floats:
     """A horizontal box round all that is known of an object."""
     points = [prompt.points]
     if (box := prompt.visible_box(image.shape)) is not None:

@@ -20,6 +20,8 @@ from woodencube.geometry.raster import Raster, crop
 
 _MEAN = np.array([123.675, 116.28, 103.53], np.float32)
 _DEVIATION = np.array([58.395, 57.12, 57.375], np.float32)
+_MOST_WHOLE_SHARE = 0.4  # of the window; a larger mask is the ground
+_WHOLES = ((1.5, 0.6), (4, 0.25))  # times the best-scoring mask's area, and the stability that is then enough
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +93,20 @@ class Segmenter:
         # A lone point may mean a part or the whole, so SAM offers several masks for it.
         several = boxes is None and len(prompts[0].points) == 1
         logits, scores = self._network.decode(embedding.features, boxes, points, inside, several=several)
-        best_scores, best = scores.max(dim=1)
-        chosen = logits[torch.arange(len(prompts), device=self.device), best].cpu().numpy()
-        return [
-            Mask.trimmed(Raster(values, embedding.xyxy_px), score)
-            for values, score in zip(chosen, best_scores.tolist(), strict=True)
-        ]
+        masks = []
+        for offered, offered_scores in zip(logits.cpu().numpy(), scores.cpu().numpy(), strict=True):
+            choice = _whole_object(offered, offered_scores)
+            masks.append(Mask.trimmed(Raster(offered[choice], embedding.xyxy_px), float(offered_scores[choice])))
+        return masks
+
+
+def _whole_object(logits: np.ndarray, scores: np.ndarray) -> int:
+    """SAM scores a hole or a groove above the object round it, so a crisp mask that is much larger wins."""
+    best, shares = int(scores.argmax()), (logits > 0).mean(axis=(1, 2))
+    stability = (logits > 1).sum(axis=(1, 2)) / np.maximum((logits > -1).sum(axis=(1, 2)), 1)
+    larger = [(shares > ratio * shares[best]) & (stability >= least) for ratio, least in _WHOLES]
+    wholes = np.any(larger, axis=0) & (shares < _MOST_WHOLE_SHARE)
+    return int(np.where(wholes, stability, 0).argmax()) if wholes.any() else best
 
 
 def _choose_device(name: str | None) -> torch.device:
