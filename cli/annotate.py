@@ -8,6 +8,7 @@ import click
 
 from woodencube.cli.console import Commands, count, say, warn, with_progress
 from woodencube.cli.dataset_formats import classes_option, format_option, some
+from woodencube.cli.review import review
 
 _DEMO_SEEDS = (3, 11, 14)
 
@@ -17,6 +18,8 @@ _DEMO_SEEDS = (3, 11, 14)
 def main() -> None:
     """Turn box prompts into oriented DOTA labels."""
 
+
+main.add_command(review)
 
 _model_option = click.option(
     "--model",

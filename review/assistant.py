@@ -1,0 +1,129 @@
+"""SAM for one prompt at a time. Images are encoded ahead, and nothing is loaded until it is first wanted."""
+
+import threading
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from woodencube.geometry.arrays import Floats, Rgb
+from woodencube.geometry.boxes import clip_to_image, grow
+from woodencube.geometry.errors import WoodenCubeError
+from woodencube.review.catalogue import Catalogue
+from woodencube.review.messages import Answer, Ask, Box
+from woodencube.review.pictures import pixels_of
+
+if TYPE_CHECKING:
+    from woodencube.cs_sam.masks import Mask
+    from woodencube.cs_sam.prompts import Prompt
+    from woodencube.cs_sam.segmenter import Embedding, Segmenter
+
+_MOST_IMAGES, _MOST_WINDOWS = 6, 6
+_MOST_OBJECTS_ACROSS, _OBJECTS_ACROSS, _LEAST_OBJECT_PX = 12, 8, 12
+_PEERS = 1  # earlier objects of the image, fitted with the new one: they share its camera and often its size
+
+
+@dataclass
+class _Encoded:
+    whole: "Embedding"
+    windows: list["Embedding"] = field(default_factory=list)
+    peers: list[tuple["Prompt", "Mask", Floats]] = field(default_factory=list)
+
+
+class Assistant:
+    def __init__(self, catalogue: Catalogue, model: str | None = None, device: str | None = None) -> None:
+        self._catalogue, self._model, self._device = catalogue, model, device
+        self._segmenter: Segmenter | None = None
+        self._encoded: OrderedDict[str, _Encoded] = OrderedDict()
+        self._encoding, self._answering = threading.RLock(), threading.Lock()
+        self._background = ThreadPoolExecutor(1)
+        self._wanted: list[str] = []
+
+    def prepare(self, stems: list[str]) -> None:
+        """Encode the first image now, and the others in the background in place of any that still wait."""
+        self._wanted = stems[1 : _MOST_IMAGES // 2]
+        self._encode(stems[0])
+        for stem in self._wanted:
+            self._background.submit(self._encode_if_wanted, stem)
+
+    def close(self) -> None:
+        self._background.shutdown(cancel_futures=True)
+
+    def answer(self, stem: str, ask: Ask) -> Answer:
+        from woodencube.cs_sam.annotator import extent_of, labels_of
+        from woodencube.cs_sam.fitting import fit_ours
+        from woodencube.cs_sam.prompts import Prompt
+
+        image, prompt = pixels_of(self._catalogue.image(stem)), Prompt("object", ask.box, ask.inside, ask.outside)
+        prompt.check(image.shape)
+        encoded = self._encode(stem)
+        with self._answering:
+            segmenter = self._load()
+            mask = None if ask.box else segmenter.segment(encoded.whole, [prompt])[0]
+            extent = extent_of(prompt, mask, image)
+            embedding = self._closest_look(encoded, image, extent)
+            if mask is not None and len(prompt.points) == 1:
+                # Asked again, a lone point might mean a part after all; the box round the first answer cannot.
+                (mask,) = segmenter.segment(embedding, [Prompt(prompt.name, grow(extent, 0.04).tolist())])
+            elif mask is None or embedding is not encoded.whole:
+                (mask,) = segmenter.segment(embedding, [prompt])
+            centre = (extent[:2] + extent[2:]) / 2
+            others = [peer for peer in encoded.peers if ((centre < peer[2][:2]) | (centre > peer[2][2:])).any()]
+            encoded.peers = together = [*others[-_PEERS:], (prompt, mask, extent)]
+            fits = fit_ours(image, [each[0] for each in together], [each[1] for each in together])
+
+        outlines, region = [], fits[-1].region
+        if region:
+            cells = region.cells
+            contours = cv2.findContours(cells.values, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+            outlines = [((each[:, 0] + 0.5) * cells.cell_px + cells.xyxy_px[:2]).tolist() for each in contours]
+        label = Box.of(labels_of(fits, image.shape)[-1])
+        return Answer(label=label, mask=outlines, hull=region.hull.tolist() if region else [])
+
+    def _closest_look(self, encoded: _Encoded, image: Rgb, xyxy: Floats) -> "Embedding":
+        """An encoded window in which an object is large enough. A new one is made wide, to serve its neighbours."""
+        size_px, needed = (
+            max((xyxy[2:] - xyxy[:2]).max(), _LEAST_OBJECT_PX),
+            clip_to_image(grow(xyxy, 0.2), image.shape),
+        )
+        for embedding in [encoded.whole, *encoded.windows]:
+            low, high = np.split(embedding.xyxy_px, 2)
+            holds = (low <= needed[:2]).all() and (needed[2:] <= high).all()
+            if holds and (high - low).max() <= _MOST_OBJECTS_ACROSS * size_px:
+                return embedding
+        image_px = np.array(image.shape[1::-1])
+        side = np.minimum(_OBJECTS_ACROSS * size_px, image_px)
+        corner = np.clip((xyxy[:2] + xyxy[2:] - side) / 2, 0, image_px - side)
+        embedding = self._load().embed(image, np.concatenate([corner, corner + side]))
+        encoded.windows = [embedding, *encoded.windows][:_MOST_WINDOWS]
+        return embedding
+
+    def _encode_if_wanted(self, stem: str) -> None:
+        with self._answering:  # a waiting prompt goes first
+            pass
+        with suppress(WoodenCubeError, OSError):  # it is reported when the image is opened
+            if stem in self._wanted:
+                self._encode(stem)
+
+    def _encode(self, stem: str) -> _Encoded:
+        if found := self._encoded.get(stem):
+            return found
+        with self._encoding:
+            if stem not in self._encoded:
+                image = pixels_of(self._catalogue.image(stem))
+                self._encoded[stem] = _Encoded(self._load().embed(image, np.array([0, 0, *image.shape[1::-1]], float)))
+                if len(self._encoded) > _MOST_IMAGES:
+                    self._encoded.popitem(last=False)
+            return self._encoded[stem]
+
+    def _load(self) -> "Segmenter":
+        from woodencube.cs_sam import Annotator
+        from woodencube.cs_sam.settings import DEFAULT_MODEL
+
+        if self._segmenter is None:  # only ever while encoding, so only once
+            self._segmenter = Annotator(model=self._model or DEFAULT_MODEL, device=self._device).segmenter
+        return self._segmenter

@@ -1,0 +1,94 @@
+// Prompts for SAM, answered in the order they were given.
+
+/** @import { Answer, Ask, Point } from "./types.js" */
+import { post } from "./api.js";
+import { messageOf, toast } from "./dom.js";
+import { addBox, alter, FIRST_CLASS, select } from "./edits.js";
+import { changed, selectedBox, state, watch } from "./state.js";
+
+let answered = Promise.resolve();
+
+/** Wait for every prompt so far. */
+export function allAnswered() {
+  return answered;
+}
+
+/** @param {Ask} ask @param {(answer: Answer, name: string) => void} use */
+function send(ask, use) {
+  if (!state.sheet) return;
+  const entry = { sheet: state.sheet, ask, name: state.name || FIRST_CLASS };
+  state.pending.push(entry);
+  changed();
+  answered = answered
+    .then(() => post("prompt", ask, { stem: entry.sheet.stem }))
+    .then((answer) => use(answer, entry.name))
+    .catch((error) => toast(messageOf(error)))
+    .finally(() => {
+      state.pending.shift();
+      changed();
+    });
+}
+
+/** @param {Ask} ask */
+export function promptSam(ask) {
+  const sheet = state.sheet;
+  select(-1);
+  send(ask, (answer, name) => {
+    const inHand = sheet === state.sheet && state.pending.length === 1 && state.selected < 0 && !busy;
+    addBox({ ...answer.label, name }, sheet, inHand);
+    if (inHand) state.steps = { ask, answer };
+  });
+}
+
+// An answer must not take the selection while the next box is being dragged.
+let busy = false;
+addEventListener(
+  "pointerdown",
+  () => {
+    busy = true;
+  },
+  true,
+);
+addEventListener(
+  "pointerup",
+  () => {
+    busy = false;
+  },
+  true,
+);
+
+/** Add a point to the selected label's prompt. @param {Point} point @param {"inside" | "outside"} side */
+export async function refine(point, side) {
+  await answered;
+  const [box, { sheet, selected }] = [selectedBox(), state];
+  const before = state.steps?.ask ?? (box?.prompt ? { box: box.prompt } : {});
+  if (!box) return toast("Select a label first; the point then corrects it.");
+  const ask = { ...before, [side]: [...(before[side] ?? []), point] };
+  send(ask, (answer) => {
+    if (state.sheet !== sheet || state.selected !== selected) return;
+    alter({ ...answer.label, name: selectedBox()?.name ?? box.name });
+    state.steps = { ask, answer };
+  });
+}
+
+/** Have these images encoded, the open one first. @param {string[]} stems */
+export async function prepare(stems) {
+  if (state.tool !== "sam" || !stems[0]) return;
+  await post("prepare", stems);
+  state.samReady = true;
+  changed();
+}
+
+// Masks are not stored, so that of an older label is made again from its prompt.
+let shown = "";
+watch(async () => {
+  const prompt = selectedBox()?.prompt;
+  const wanted = state.showSteps && prompt ? `${state.selected} ${state.stem}` : "";
+  if (wanted === shown) return;
+  shown = wanted;
+  if (!wanted || !prompt || state.steps) return;
+  const answer = await post("prompt", { box: prompt }, { stem: state.stem });
+  if (shown !== wanted) return;
+  state.steps ??= { ask: { box: prompt }, answer };
+  changed();
+});

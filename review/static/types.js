@@ -1,0 +1,22 @@
+// The shapes in messages.py.
+
+/** @typedef {[number, number]} Point */
+/**
+ * @typedef {object} Box
+ * @property {Point[]} quad
+ * @property {string} name
+ * @property {number} difficulty
+ * @property {number} doubt
+ * @property {string[]} reasons
+ * @property {string | null} shape
+ * @property {number[] | null} prompt
+ * @property {number | null} cube
+ * @property {boolean} accepted
+ */
+/** @typedef {{labels: Box[] | null, reviewed: boolean}} Content */
+/** @typedef {{box?: number[], inside?: Point[], outside?: Point[]}} Ask */
+/** @typedef {{label: Box, mask: Point[][], hull: Point[]}} Answer */
+/** @typedef {{stem: string, index: number, revision: string}} Place */
+/** @typedef {Place & {label: Box}} Tile */
+/** @typedef {[stem: string, state: string, doubt: number, reason: string]} Row */
+export {};
