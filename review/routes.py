@@ -14,7 +14,7 @@ from woodencube.review.editing import Editor
 from woodencube.review.messages import Answer, Ask, Pixels, Place, Quad, Renaming, Sheet, Verdict
 
 _MOST_TILES = 300
-_WAIT_FOR_ORDER_S = 0.3
+_WAIT_FOR_ORDER_S = 0.2
 
 
 def routes(catalogue: Catalogue, assistant: Assistant) -> APIRouter:

@@ -34,8 +34,9 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
-# The scan gives way to these, which a person waits for.
-_URGENT = {"/api/sheet", "/api/picture", "/api/prompt", "/api/snap"}
+# The scan of a large dataset gives way to what a person waits for, and to the requests that follow it.
+_NOT_URGENT = {"/api/progress", "/api/classes", "/api/prepare"}
+_LINGER_S, _READ_AT_ONCE = 0.1, 200
 
 
 class Server:
@@ -45,7 +46,7 @@ class Server:
         self._catalogue, self._assistant, self._socket = catalogue, assistant, _listen(port)
         # The first part names the dataset, so that a page left open never takes up the token of another.
         self._token = f"{text_digest(str(catalogue.dataset.root.resolve()))[:8]}.{secrets.token_urlsafe(24)}"
-        self._urgent = 0
+        self._urgent, self._quiet_from_s = 0, 0.0
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/?token={self._token}"
 
     def run(self, *, open_browser: bool) -> None:
@@ -73,17 +74,18 @@ class Server:
         token = request.query_params.get("token", "")
         if not path.startswith("/static/") and not secrets.compare_digest(token.encode(), self._token.encode()):
             return PlainTextResponse("Open the address that cube-annotate review printed, with its token.", 403)
-        self._urgent += path in _URGENT
+        self._urgent += path not in _NOT_URGENT
         try:
             response = await proceed(request)
         finally:
-            self._urgent -= path in _URGENT
+            if path not in _NOT_URGENT:
+                self._urgent, self._quiet_from_s = self._urgent - 1, time.monotonic() + _LINGER_S
         for name, value in _HEADERS.items():
             response.headers.setdefault(name, value)
         return response
 
     def _give_way(self) -> None:
-        while self._urgent:
+        while self._catalogue.read >= _READ_AT_ONCE and (self._urgent or time.monotonic() < self._quiet_from_s):
             time.sleep(0.02)
 
 

@@ -63,6 +63,7 @@ await loadClasses(true);
 while (!(await loadProgress())) await new Promise((resolve) => setTimeout(resolve, POLL_MS));
 if (!queue.whole) {
   await Promise.all([loadQueue(), loadClasses(!touched)]);
+  if (!touched && queue.rows[0][1] === "unlabelled") state.tool = "sam";
   if (!touched && !asked) await open(queue.rows[0][0]);
   else toast("All labels are read, and the list is in order now.");
 }
