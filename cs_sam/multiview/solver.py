@@ -136,6 +136,10 @@ def _discover(
         survey = _survey(eyes, sizes)
         return sizes, survey, survey.candidates()
 
+    def explained(each: tuple[Sizes | None, Survey | None, list[Candidate]]) -> float:
+        sizes, _, found = each
+        return sum(candidate.score**3 for candidate in found) * sizes.edge_mm**2 if sizes else 0
+
     def guesses() -> Iterator[list[Sizes]]:
         yield [given] if given else []
         heights = sweep_heights(eyes)
@@ -151,12 +155,17 @@ def _discover(
         tries = (attempt(each) for each in batch if each.board_z_mm + 2 * each.edge_mm < positions[:, 2].min())
         best = max(
             chain([best], tries),
-            key=lambda each: sum(found.score**3 * each[0].edge_mm ** 2 for found in each[2] if each[0]),
+            key=explained,
         )
         if best[2] and np.percentile([each.score for each in best[2]], 75) > (
             _SURE_SCORE if best[0] == given else 0.85
         ):
             break
+    if (sizes := best[0]) and sizes.edge_mm != edge_mm:
+        # Grooves mark out smaller squares in the plane of the top faces, so larger ones there get a try.
+        top_z_mm = sizes.board_z_mm + sizes.edge_mm
+        larger = (Sizes(edge, top_z_mm - edge) for edge in sizes.edge_mm * np.geomspace(1.15, 1.8, 6))
+        best = max(chain([best], map(attempt, larger)), key=explained)
     return best
 
 
