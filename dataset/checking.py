@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from woodencube.dataset.folders import list_files, stem_key
+from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import image_size, read_image
 from woodencube.dataset.related import identical_files, recorded_groups
 from woodencube.dataset.scenes import read_scenes
@@ -30,7 +30,7 @@ class Checker:
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
-        self._images, self._labels = dataset.images(), list_files(dataset.labels_dir, {".txt"})
+        self._images, self._labels = dataset.images(), dataset.label_files()
         if not any((self._images.files, self._images.clashes, self._labels.files)):
             raise WoodenCubeError(f"{dataset.root} is not a dataset: it has nothing in images/ or labelTxt/.")
         self.images = list(self._images.files.values())

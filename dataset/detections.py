@@ -53,7 +53,7 @@ def read_detections(paths: Sequence[Path]) -> BoxTable:
 def write_detections(folder: Path, table: BoxTable) -> None:
     """One file for each class, also for those with no detection."""
     assert table.scores is not None
-    stems = [stem if dota.split_fields(stem) == [stem] else '"' + stem.replace('"', '""') + '"' for stem in table.stems]
+    stems = [stem if dota.split_fields(stem) == [stem] else dota.in_quotes(stem) for stem in table.stems]
     for kind, name in enumerate(table.names):
         rows = np.flatnonzero(table.kind == kind)
         lines = (

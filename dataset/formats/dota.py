@@ -140,7 +140,12 @@ def _quoted(name: str) -> str:
     """The name as it stands, unless reading it back would change it."""
     words = split_fields(name)
     plain = " ".join(words) == name and not (len(words) > 1 and _NUMBER.fullmatch(words[0]))
-    return name if plain and len(words) <= _MOST_WORDS else '"' + name.replace('"', '""') + '"'
+    return name if plain and len(words) <= _MOST_WORDS else in_quotes(name)
+
+
+def in_quotes(text: str) -> str:
+    """Text that :func:`split_fields` reads back as one field."""
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _parse(fields: list[str]) -> Label:
