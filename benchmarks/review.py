@@ -110,15 +110,14 @@ def main(images: int) -> None:
         make_dataset(Path(name), images, sample := make_sample(100, width=2448))
         browser = playwright.chromium.launch(**CHROMIUM)
         for launch in ("First", "Later"):
-            page, start = browser.new_page(viewport={"width": 1600, "height": 900}), time.perf_counter()
+            page = browser.new_page(viewport={"width": 1600, "height": 900})
+            start = time.perf_counter()
             with Served(name) as server:
                 listening = time.perf_counter()
                 page.goto(server.url)
-                page.locator("#where:not(:empty)").wait_for()
+                page.wait_for_function("() => document.getElementById('where').textContent")
                 shown = time.perf_counter()
-                print(
-                    f"{launch} launch: address after {listening - start:.2f} s, image {shown - listening:.2f} s later"
-                )
+                print(f"{launch} launch: address after {listening - start:.2f} s, image after {shown - start:.2f} s")
                 if launch == "First":
                     report("Accept and next image, while labels are being read", next_images(page))
                 expect(page.locator("#progress")).to_contain_text("reviewed")

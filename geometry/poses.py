@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, FiniteFloat
-from scipy.spatial.transform import Rotation
 
 from woodencube.geometry.arrays import Floats
 
@@ -24,11 +23,15 @@ class Xyzabc(BaseModel, frozen=True, extra="forbid"):
 
     @classmethod
     def from_pose(cls, pose: Pose) -> Self:
+        from scipy.spatial.transform import Rotation  # a quarter of a second, which few commands need
+
         a, b, c = Rotation.from_matrix(pose[:3, :3]).as_euler("ZYX", degrees=True, suppress_warnings=True)
         return cls(X=pose[0, 3], Y=pose[1, 3], Z=pose[2, 3], A=a, B=b, C=c)
 
     @property
     def pose(self) -> Pose:
+        from scipy.spatial.transform import Rotation
+
         pose = np.eye(4)
         pose[:3, :3] = Rotation.from_euler("ZYX", [self.A, self.B, self.C], degrees=True).as_matrix()
         pose[:3, 3] = self.X, self.Y, self.Z

@@ -22,6 +22,8 @@ from woodencube.geometry.errors import WoodenCubeError
 State = Literal["unread", "unlabelled", "open", "reviewed", "broken"]
 Show = Literal["all", "todo", "doubted", "unlabelled", "reviewed"]
 
+READ_AT_ONCE = 200
+
 
 class Summary(NamedTuple):
     """``doubt`` and ``reason`` are of the worst label not yet accepted. ``waiting`` has a 1 for each such label."""
@@ -58,7 +60,7 @@ class Catalogue:
         self.read = 0
         """How many images the first scan has passed."""
         self.usable = threading.Event()
-        """Set once the queue can be ordered, from the cache or from a whole scan."""
+        """Set once the queue is ordered, from the cache or a whole scan, or is too long to wait for."""
         self._cache, self._lock = dataset.root / "meta" / ".summaries.json", threading.Lock()
 
     @classmethod
@@ -91,6 +93,8 @@ class Catalogue:
                     if stem in self.summaries and self.summaries[stem].stamp is None:
                         self.summaries[stem] = Summary(*row)
                 self.usable.set()
+        if len(self.images) > READ_AT_ONCE:
+            self.usable.set()
         changed = False
         for done, stem in enumerate(self.images, start=1):
             pause()
@@ -153,7 +157,11 @@ class Catalogue:
         found = []
         for entry in os.scandir(folder) if folder.is_dir() else ():
             stem, dot, suffix = entry.name.rpartition(".")
-            if dot + suffix.lower() in IMAGE_SUFFIXES and not entry.name.startswith(".") and not entry.is_dir():
+            if (
+                dot + suffix.lower() in IMAGE_SUFFIXES
+                and entry.name[0] != "."
+                and not entry.is_dir(follow_symlinks=False)
+            ):
                 found.append((stem, stem_key(stem), entry.path))
         keys, images = Counter(key for _, key, _ in found), {}
         for stem, key, path in found:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,12 @@ from woodencube.dataset.files import file_digest
 from woodencube.dataset.formats.sheets import class_name
 from woodencube.dataset.records import Versioned
 from woodencube.dataset.store import Review, StaleRevision
+from woodencube.geometry.boxes import canonical_quad
 from woodencube.review.catalogue import Catalogue
 from woodencube.review.messages import Box, Place, Sheet, Tile, Verdict
 
 _SAME_PX = 0.011
+_FIRST_CLASS = "object"  # the page's name for a label drawn before any class; it must not keep a number key
 
 
 class ClassOrder(Versioned):
@@ -85,7 +88,8 @@ class Editor:
                     # Crops cannot show a missing object, so only an image that the annotator did whole is finished.
                     record = self._dataset.record(stem)
                     reviewed = all(accepted) and (reviewed or bool(record and record.origin))
-                self._write(stem, Review(labels, accepted, reviewed), held)
+                kept = [not (verdict.deleted and i in indices) for i in range(len(labels))]
+                self._write(stem, Review([*compress(labels, kept)], [*compress(accepted, kept)], reviewed), held)
             revisions = {stem: self._dataset.review(stem).revision for stem in done}
         return [Place(stem=stem, index=i, revision=revisions[stem]) for stem, each in done.items() for i in each]
 
@@ -97,7 +101,7 @@ class Editor:
 
     def add_class(self, name: str) -> None:
         with self._dataset.lock:
-            self._keep_order([*self.classes(), class_name(name)])
+            self._keep_order([*(each for each in self.classes() if each != _FIRST_CLASS), class_name(name)])
 
     def rename_class(self, old: str, new: str) -> None:
         """In every scene and image. If ``new`` is a class already, the two are merged."""
@@ -122,9 +126,12 @@ class Editor:
         if name not in self.scene_names():
             return [], []
         record, cubes = SceneCubes.load(cubes_path(self._dataset.root, name)), defaultdict(list)
-        for stem in _stems(record):
+        for stem, solved in zip(_stems(record), record.views, strict=True):
+            first_corners = solved.view.project(record.corners_mm(solved)[:, 0])
             for tile in self._tiles_in(stem) if stem in self._catalogue.images else ():
-                if tile.label.cube is not None:
+                if tile.label.cube is not None and tile.label.cube < len(first_corners):
+                    gaps_px = np.linalg.norm(canonical_quad(tile.label.quad) - first_corners[tile.label.cube], axis=1)
+                    tile.turns = int(gaps_px.argmin())
                     cubes[tile.label.cube].append(tile)
         return [cubes[index] for index in sorted(cubes)], record.findings
 

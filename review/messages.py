@@ -69,15 +69,19 @@ class Place(BaseModel):
 
 
 class Tile(Place):
+    """``turns`` are the quarter turns that show a cube the same way up in all its views."""
+
     label: Box
+    turns: int = 0
 
 
 class Verdict(BaseModel):
-    """What to do with many labels: give them a class, or accept them, or take that back."""
+    """What to do with many labels: give them a class, accept them, take that back, or delete them."""
 
     places: list[Place]
     name: str | None = None
     accepted: bool | None = None
+    deleted: bool = False
 
 
 class Renaming(BaseModel):

@@ -37,9 +37,9 @@ def picture(path: Path) -> bytes:
     return _jpeg(crop(image, whole, max(width, height) / _MOST_SIDE_PX).values, 96)
 
 
-def tile(path: Path, quad: Floats) -> bytes:
+def tile(path: Path, quad: Floats, turns: int = 0) -> bytes:
     """A label turned upright, with its outline and some of its surroundings."""
-    quad = canonical_quad(quad)
+    quad = np.roll(canonical_quad(quad), -turns, axis=0)
     sides_px = np.maximum(np.linalg.norm(quad[1:3] - quad[:2], axis=1), 1)
     if sides_px[1] > 1.2 * sides_px[0]:
         quad, sides_px = np.roll(quad, -1, axis=0), sides_px[::-1]

@@ -14,7 +14,7 @@ from woodencube.review.editing import Editor
 from woodencube.review.messages import Answer, Ask, Pixels, Place, Quad, Renaming, Sheet, Verdict
 
 _MOST_TILES = 300
-_WAIT_FOR_ORDER_S = 0.2
+_WAIT_FOR_ORDER_S = 0.4
 
 
 def routes(catalogue: Catalogue, assistant: Assistant) -> APIRouter:
@@ -25,10 +25,12 @@ def routes(catalogue: Catalogue, assistant: Assistant) -> APIRouter:
         return catalogue.progress() | {"title": catalogue.dataset.root.resolve().name}
 
     @api.get("/queue")
-    def queue(show: Show = "all", name: str = "", search: str = "", worst_first: bool = True) -> Response:
+    def queue(
+        show: Show = "all", name: str = "", search: str = "", worst_first: bool = True, most: int = 0
+    ) -> Response:
         catalogue.usable.wait(_WAIT_FOR_ORDER_S)
         whole = catalogue.read == len(catalogue.images)
-        stems = catalogue.queue(show, name, search, worst_first=worst_first)
+        stems = catalogue.queue(show, name, search, worst_first=worst_first)[: most or None]
         return JSONResponse({"whole": whole, "rows": [(stem, *catalogue.summaries[stem][1:4]) for stem in stems]})
 
     @api.get("/sheet")
@@ -46,8 +48,8 @@ def routes(catalogue: Catalogue, assistant: Assistant) -> APIRouter:
         return Response(pictures.picture(catalogue.image(stem)), media_type="image/jpeg")
 
     @api.get("/tile")
-    def tile(stem: str, xy: Annotated[list[Pixels], Query(min_length=8, max_length=8)]) -> Response:
-        jpeg = pictures.tile(catalogue.image(stem), np.reshape(xy, (4, 2)))
+    def tile(stem: str, xy: Annotated[list[Pixels], Query(min_length=8, max_length=8)], turns: int = 0) -> Response:
+        jpeg = pictures.tile(catalogue.image(stem), np.reshape(xy, (4, 2)), turns)
         return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
 
     @api.get("/tiles")

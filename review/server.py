@@ -21,7 +21,7 @@ from woodencube.dataset.files import text_digest
 from woodencube.dataset.store import StaleRevision
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.review.assistant import Assistant
-from woodencube.review.catalogue import Catalogue
+from woodencube.review.catalogue import READ_AT_ONCE, Catalogue
 from woodencube.review.routes import routes
 
 _USUAL_PORT = 8765
@@ -36,7 +36,7 @@ _HEADERS = {
 }
 # The scan of a large dataset gives way to what a person waits for, and to the requests that follow it.
 _NOT_URGENT = {"/api/progress", "/api/classes", "/api/prepare"}
-_LINGER_S, _READ_AT_ONCE = 0.1, 200
+_LINGER_S = 0.1
 
 
 class Server:
@@ -85,7 +85,7 @@ class Server:
         return response
 
     def _give_way(self) -> None:
-        while self._catalogue.read >= _READ_AT_ONCE and (self._urgent or time.monotonic() < self._quiet_from_s):
+        while self._catalogue.read >= READ_AT_ONCE and (self._urgent or time.monotonic() < self._quiet_from_s):
             time.sleep(0.02)
 
 

@@ -80,6 +80,11 @@ def test_from_bare_images_prompt_edit_undo_accept_and_reload(folder, small_sampl
         expect(page.locator(".class.current")).to_contain_text("cube")
         drag(page, *envelope(sample.prompts[0].quad).reshape(2, 2))
         shows(page, "1 label")
+        saved(page)
+        corner = data.labels("a")[0].quad[0]
+        drag(page, corner, corner + 40)  # the next box, though it starts where a handle would be
+        shows(page, "2 labels")
+        saved(page, "Control+z")
         page.mouse.click(*on_screen(page, sample.truth[1].quad.mean(axis=0)))
         shows(page, "2 labels")
         saved(page)
@@ -177,7 +182,12 @@ def test_names_stay_text_and_the_grid_accepts(data, tab):
         page.keyboard.press("Space")
         expect(page.locator("#grid-tools")).to_contain_text(f"{MARKUP}: 1 label")
         assert page.locator("img[src=x]").count() == 0
-    assert [label.name for label in data.labels("a")] == [MARKUP]
+        page.keyboard.press("l")
+        answer(page, "van")
+        expect(page.locator("#grid-tools")).to_contain_text(f"{MARKUP}: 0 labels")
+        page.keyboard.press("Control+z")
+        expect(page.locator("#grid-tools")).to_contain_text(f"{MARKUP}: 1 label")
+    assert [label.name for stem in ("a", f"{MARKUP} #&%") for label in data.labels(stem)] == [MARKUP] * 2
     assert (data.review("a").accepted, data.review(f"{MARKUP} #&%").accepted) == ([True], [False])
 
 
@@ -210,5 +220,23 @@ def test_a_correction_reaches_every_view_of_its_scene(tmp_path, tab):
         assert all(7 < np.linalg.norm(a.box[:2] - b.box[:2]) < 13 for a, b in zip(before, views("mine"), strict=True))
         saved(page, "Control+z")
         assert all(np.abs(a.quad - b.quad).max() < 0.1 for a, b in zip(before, views("mine"), strict=True))
+        page.keyboard.press("k")
+        others = sum(len(data.labels(f"v{view}")) for view in range(5)) - len(before)
+        cube.get_by_role("button", name="Delete").click()
+        page.locator("dialog").get_by_role("button", name="Delete").click()
+        expect(page.locator("#toast")).to_contain_text(f"{len(before)} labels deleted")
+    assert CliRunner().invoke(annotate.main, ["run", str(tmp_path)]).exit_code == 0
+    assert (views("mine"), sum(len(data.labels(f"v{view}")) for view in range(5))) == ([], others)
     assert data.review(reviewed).reviewed
     assert all(data.review(reviewed).accepted)
+
+
+def test_a_label_drawn_before_any_class_costs_no_number_key(folder, tab):
+    with Served(folder) as server:
+        page = tab(server)
+        page.keyboard.press("n")
+        drag(page, (50, 50), (150, 100))
+        expect(page.locator(".class")).to_contain_text("object")
+        page.keyboard.press("l")
+        answer(page, "van")
+        expect(page.locator(".class")).to_have_text([re.compile("^1van1")])

@@ -3,7 +3,7 @@
 import { get, post } from "./api.js";
 import { ask, byId, field, make, toast } from "./dom.js";
 import { settled } from "./sheets.js";
-import { changed, colourOf, state, watch } from "./state.js";
+import { changed, colourOf, FIRST_CLASS, state, watch } from "./state.js";
 
 /** Says "picked" when a class is chosen, and "renamed" when labels have changed, each with the name. */
 export const classEvents = new EventTarget();
@@ -21,7 +21,8 @@ export function classNames() {
 export async function loadClasses(reorder = false) {
   /** @type {Map<string, number>} */
   const counts = new Map(await get("classes"));
-  const names = new Set([...(reorder ? [] : classNames()), ...counts.keys()]);
+  const kept = reorder ? [] : classNames().filter((name) => name !== FIRST_CLASS);
+  const names = new Set([...kept, ...counts.keys()]);
   state.classes = [...names].map((name) => [name, counts.get(name) ?? 0]);
   if (!names.has(state.name)) state.name = classNames()[0] ?? "";
   changed();
@@ -36,8 +37,12 @@ export function pickNumber(index) {
 export async function askClass(question, action) {
   const name = await ask(question, action, "", classNames());
   if (name && !classNames().includes(name)) {
-    await post("classes", { new: name });
-    await loadClasses();
+    document.body.inert = true; // so that the label which the class is for stays selected
+    await post("classes", { new: name })
+      .then(() => loadClasses())
+      .finally(() => {
+        document.body.inert = false;
+      });
   }
   return name;
 }

@@ -3,7 +3,7 @@
 import { pickByName, pickNumber } from "./classes.js";
 import { dialog, make, toast } from "./dom.js";
 import * as edits from "./edits.js";
-import { acceptSeen, loadGrid, nextClass, undoAccept } from "./grid.js";
+import { acceptSeen, loadGrid, nextClass, undoVerdict } from "./grid.js";
 import { cancelDrag, dragging } from "./pointer.js";
 import { acceptAndMove, move, open, prepareSam, travel } from "./queue.js";
 import { loadScene, nextScene } from "./scenes.js";
@@ -19,7 +19,7 @@ export async function showView(view) {
 
 /** @param {typeof state.tool} tool */
 export function useTool(tool) {
-  state.tool = tool;
+  Object.assign(state, { tool, fresh: false });
   changed();
   return prepareSam();
 }
@@ -78,7 +78,7 @@ const COMMANDS = [
   { keys: ["T"], does: "Difficult, or not", run: edits.toggleDifficult },
   { keys: ["Ctrl+D"], does: "Duplicate", run: edits.duplicate },
   { keys: ["Delete", "Backspace"], does: "Delete", run: edits.remove },
-  { keys: ["Ctrl+Z"], does: "Undo", run: either(() => travel("undo"), undoAccept), anywhere: true, repeats: true },
+  { keys: ["Ctrl+Z"], does: "Undo", run: either(() => travel("undo"), undoVerdict), anywhere: true, repeats: true },
   { keys: ["Ctrl+Shift+Z", "Ctrl+Y"], does: "Redo", run: () => travel("redo"), repeats: true },
   { keys: ["F", "Ctrl+F"], does: "Fit the image", run: fit },
   { keys: ["-", "+", "="], shown: "-, +, wheel", does: "Zoom", run: (i) => zoom(i ? 1.25 : 0.8), repeats: true },

@@ -4,14 +4,12 @@
 import { post } from "./api.js";
 import { frameOf, moved, rotated } from "./geometry.js";
 import { closeUp } from "./stage.js";
-import { changed, selectedBox, state } from "./state.js";
-
-export const FIRST_CLASS = "object";
+import { changed, FIRST_CLASS, selectedBox, state } from "./state.js";
 
 /** @param {number} index */
 export function select(index) {
   if (index !== state.selected) state.steps = null;
-  state.selected = index;
+  Object.assign(state, { selected: index, fresh: false });
   changed();
 }
 

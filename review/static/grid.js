@@ -1,6 +1,7 @@
 // One class's labels side by side. Mark the odd ones, and accept the rest.
 
 /** @import { Place, Tile } from "./types.js" */
+/** @import { Verdict } from "./tiles.js" */
 import { get } from "./api.js";
 import { button, byId, count, make, toast } from "./dom.js";
 import { open } from "./queue.js";
@@ -12,8 +13,8 @@ import { judge, tileElement } from "./tiles.js";
 let cells = [];
 /** Marks outlast a page, so that a label that was held back is not accepted with the next. @type {Set<string>} */
 const marks = new Set();
-/** @type {Place[]} */
-let lastAccepted = [];
+/** What would take the last verdict back. @type {[Place[], Verdict] | null} */
+let undoing = null;
 let [waiting, ticket] = [true, 0];
 
 /** @param {Tile} tile */
@@ -84,22 +85,24 @@ export async function acceptSeen() {
   if (!tiles.length) return;
   cells = [];
   try {
-    lastAccepted = await judge(tiles, { accepted: true });
+    undoing = [await judge(tiles, { accepted: true }), { accepted: false }];
   } finally {
     await loadGrid();
   }
 }
 
-export async function undoAccept() {
-  if (!lastAccepted.length) return toast("Nothing to undo.");
-  await judge(lastAccepted.splice(0), { accepted: false });
+export async function undoVerdict() {
+  if (!undoing) return toast("Nothing to undo.");
+  const [places, verdict] = undoing;
+  undoing = null;
+  await judge(places, verdict);
   await loadGrid();
 }
 
 /** Give the marked labels this class, or with none marked, show it. @param {string} name */
 export async function pickInGrid(name) {
   const tiles = marked();
-  if (tiles.length) await judge(tiles, { name });
+  if (tiles.length) undoing = [await judge(tiles, { name }), { name: tiles[0].label.name }];
   else state.name = name;
   for (const tile of tiles) marks.delete(keyOf(tile));
   changed();

@@ -13,6 +13,7 @@ import { changed, state } from "./state.js";
 
 const COUNT_AFTER_MS = 400;
 const POLL_MS = 1000;
+const FIRST_ROWS = 100; // the rest of a long list comes after the first image
 
 /** Returns whether every label file has been read. */
 async function loadProgress() {
@@ -55,11 +56,11 @@ addEventListener("focus", async () => {
 });
 
 const asked = new URLSearchParams(location.hash.slice(1)).get("image");
-await loadQueue();
+await loadQueue(asked ? 0 : FIRST_ROWS);
 const first = queue.rows.find(([stem]) => stem === asked) ?? queue.rows[0];
 if (first[1] === "unlabelled") state.tool = "sam";
 await open(first[0]);
-await loadClasses(true);
+await Promise.all([queue.rows.length === FIRST_ROWS && loadQueue(), loadClasses(true)]);
 while (!(await loadProgress())) await new Promise((resolve) => setTimeout(resolve, POLL_MS));
 if (!queue.whole) {
   await Promise.all([loadQueue(), loadClasses(!touched)]);

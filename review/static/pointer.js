@@ -28,7 +28,7 @@ function distance(a, b) {
 /** @param {Point} place */
 function gripAt(place) {
   const box = selectedBox();
-  const near = (box ? handlesOf(box.quad) : []).filter(({ at }) => distance(at, place) <= GRIP_PX);
+  const near = (box && !state.fresh ? handlesOf(box.quad) : []).filter(({ at }) => distance(at, place) <= GRIP_PX);
   return near.sort((a, b) => distance(a.at, place) - distance(b.at, place))[0]?.grip;
 }
 

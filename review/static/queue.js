@@ -36,10 +36,11 @@ export function prepareSam() {
   return prepare([state.stem, ...upcoming()]);
 }
 
-export async function loadQueue() {
+/** @param {number} [most] How many rows, or 0 for all. */
+export async function loadQueue(most = 0) {
   const ticket = ++listing;
   const [show, name, search, worst_first] = ["show", "with", "search", "order"].map((id) => field(id).value);
-  const { rows, whole } = await get("queue", { show, name, search, worst_first });
+  const { rows, whole } = await get("queue", { show, name, search, worst_first, most: String(most) });
   if (ticket !== listing) return;
   Object.assign(queue, { rows, whole });
   queue.place = queue.rows.findIndex(([stem]) => stem === state.stem);
@@ -49,7 +50,7 @@ export async function loadQueue() {
 /** @param {string} stem @param {number} [index] The label to look at. */
 export async function open(stem, index = -1) {
   const ticket = ++opening;
-  Object.assign(state, { stem, sheet: null, selected: -1, steps: null, draft: null, view: "image" });
+  Object.assign(state, { stem, sheet: null, selected: -1, fresh: false, steps: null, draft: null, view: "image" });
   queue.place = queue.rows.findIndex(([each]) => each === stem);
   const list = byId("queue");
   list.scrollTop = Math.min(

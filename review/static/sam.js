@@ -3,8 +3,8 @@
 /** @import { Answer, Ask, Point } from "./types.js" */
 import { post } from "./api.js";
 import { messageOf, toast } from "./dom.js";
-import { addBox, alter, FIRST_CLASS, select } from "./edits.js";
-import { changed, selectedBox, state, watch } from "./state.js";
+import { addBox, alter, select } from "./edits.js";
+import { changed, FIRST_CLASS, selectedBox, state, watch } from "./state.js";
 
 let answered = Promise.resolve();
 
@@ -36,7 +36,7 @@ export function promptSam(ask) {
   send(ask, (answer, name) => {
     const inHand = sheet === state.sheet && state.pending.length === 1 && state.selected < 0 && !busy;
     addBox({ ...answer.label, name }, sheet, inHand);
-    if (inHand) state.steps = { ask, answer };
+    if (inHand) Object.assign(state, { steps: { ask, answer }, fresh: true });
   });
 }
 

@@ -3,7 +3,7 @@
 /** @import { Tile } from "./types.js" */
 import { get } from "./api.js";
 import { askClass, renameClass } from "./classes.js";
-import { button, byId, make } from "./dom.js";
+import { ask, button, byId, count, make } from "./dom.js";
 import { open } from "./queue.js";
 import { settled } from "./sheets.js";
 import { judge, tileElement } from "./tiles.js";
@@ -21,7 +21,11 @@ function cubeElement(tiles) {
   };
   const accept = button("Accept", "", () => judge(tiles, { accepted: true }).finally(loadScene));
   accept.disabled = tiles.every(({ label }) => label.accepted);
-  const actions = [make("div", {}, button("Class", "", rename), " ", accept)];
+  const remove = async () => {
+    const question = `Delete this cube's ${count(tiles.length, "label")}? This cannot be undone.`;
+    if ((await ask(question, "Delete")) !== null) await judge(tiles, { deleted: true }).finally(loadScene);
+  };
+  const actions = [make("div", {}, button("Class", "", rename), " ", accept, " ", button("Delete", "", remove))];
   if (/^unnamed-\d+$/.test(name))
     actions.push(
       make(

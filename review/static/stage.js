@@ -134,13 +134,14 @@ function paintTop(pen) {
     asks.push(state.steps.ask);
   }
   for (const ask of asks) {
-    if (ask.box) outline(pen, rectangle(ask.box), BLUE, 1.5, true);
+    if (ask.box) outline(pen, rectangle(ask.box), BLUE, 3, true);
     for (const point of ask.inside ?? []) dot(pen, toStage(point), BLUE);
     for (const point of ask.outside ?? []) dot(pen, toStage(point), RED);
   }
   if (!box) return state.draft ? outline(pen, state.draft, BLUE, 1.5, true) : undefined;
   const quad = state.draft ?? box.quad;
   paintBox(pen, box, quad);
+  if (state.fresh) return outline(pen, quad, "#fff", 1.5);
   outline(pen, [pointAt(quad, [0, -frameOf(quad).height / 2]), toImage(handlesOf(quad)[0].at)], "#fff", 1);
   for (const { at, grip } of handlesOf(quad)) dot(pen, at, typeof grip === "string" ? BLUE : "#fff");
 }

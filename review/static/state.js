@@ -4,6 +4,8 @@
 /** @import { Sheet } from "./sheets.js" */
 
 export const DOUBTED = 0.5;
+/** The class of labels that are drawn before any is named. */
+export const FIRST_CLASS = "object";
 
 export const state = {
   view: /** @type {"image" | "grid" | "scenes"} */ ("image"),
@@ -13,6 +15,8 @@ export const state = {
   sheet: /** @type {Sheet | null} */ (null),
   picture: /** @type {ImageBitmap | null} */ (null),
   selected: -1,
+  /** SAM has just made the selected label. It has no handles yet, as the next box may well start on one. */
+  fresh: false,
   classes: /** @type {[string, number][]} */ ([]),
   /** The class that new labels get. */
   name: "",

@@ -7,8 +7,9 @@ import { saves } from "./sheets.js";
 import { DOUBTED } from "./state.js";
 
 /** @param {Tile} tile */
-export function tileElement({ stem, label }) {
-  const src = address("tile", [["stem", stem], ...label.quad.flat().map((value) => ["xy", value.toFixed(2)])]);
+export function tileElement({ stem, label, turns }) {
+  const corners = label.quad.flat().map((value) => ["xy", value.toFixed(2)]);
+  const src = address("tile", [["stem", stem], ["turns", String(turns)], ...corners]);
   const doubted = label.doubt >= DOUBTED && !label.accepted;
   const mark = label.accepted ? "✓" : doubted ? label.doubt.toFixed(2) : "";
   return make(
@@ -19,13 +20,22 @@ export function tileElement({ stem, label }) {
   );
 }
 
-/** @param {Place[]} places @param {{name: string} | {accepted: boolean}} verdict @returns {Promise<Place[]>} */
+/** @typedef {{name: string} | {accepted: boolean} | {deleted: true}} Verdict */
+
+/** @param {Verdict} verdict */
+function outcomeOf(verdict) {
+  if ("name" in verdict) return `now “${verdict.name}”`;
+  if ("deleted" in verdict) return "deleted";
+  return verdict.accepted ? "accepted" : "no longer accepted";
+}
+
+/** @param {Place[]} places @param {Verdict} verdict @returns {Promise<Place[]>} */
 export async function judge(places, verdict) {
   const bare = places.map(({ stem, index, revision }) => ({ stem, index, revision }));
   const done = await post("verdict", { places: bare, ...verdict }).catch((error) => {
     throw new Error(`Not saved. ${error.message}`);
   });
-  const what = "name" in verdict ? `now “${verdict.name}”` : verdict.accepted ? "accepted" : "no longer accepted";
+  const what = outcomeOf(verdict);
   const stale = places.length - done.length;
   toast(
     `${count(done.length, "label")} ${what}.${stale ? ` Left alone, as they were changed elsewhere: ${stale}.` : ""}`,
