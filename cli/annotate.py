@@ -2,11 +2,12 @@
 
 from collections import Counter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 
-from woodencube.cli.console import Commands, count, say, warn, with_progress
+from woodencube.cli.console import Commands, count, device_option, say, warn, with_progress
 from woodencube.cli.dataset_formats import classes_option, format_option, some
 from woodencube.cli.review import review
 
@@ -34,7 +35,7 @@ _model_option = click.option(
     "--prompts",
     type=click.Path(exists=True, path_type=Path),
     help="Boxes round the objects: a folder of label files, or one file, in any format that can be imported. "
-    "With poses they are optional, and may cover any of the views.",
+    "Or a detector that finds them: a run of cube-train. With poses they are optional, and may cover any of the views.",
 )
 @click.option(
     "--out",
@@ -68,7 +69,7 @@ _model_option = click.option(
     help="Fit a cube's top face, a tight rectangle, or whichever the evidence favours.",
 )
 @_model_option
-@click.option("--device", help="A torch device, such as cpu or cuda:1.  [default: a GPU if there is one]")
+@device_option
 @click.option("--preview", is_flag=True, help="Also draw the labels, and a contact sheet with the worst first.")
 def run(
     images: Path,
@@ -94,6 +95,7 @@ def run(
     from woodencube.cs_sam.workers import Team
     from woodencube.dataset import Dataset
     from woodencube.dataset.formats.classes import parse_classes
+    from woodencube.detection.runs import is_detector
 
     annotator = Annotator(**{name: value for name, value in settings.items() if value})
     if any((images / "scenes").glob("*.json")):
@@ -107,6 +109,8 @@ def run(
         raise click.UsageError("Give --out, the dataset to write.")
 
     team, dataset = Team.from_environment(), Dataset(out)
+    if prompts and is_detector(prompts):
+        prompts = _detected_prompts(prompts, images, settings["device"], shown=team.leads)
     plan = plan_run(images, prompts, dataset, format_name, parse_classes(classes))
     scene_jobs, alone, notes = plan_scenes(plan.jobs, scenes, placed) if scenes else ([], plan.jobs, [])
     if team.leads:
@@ -149,6 +153,19 @@ def run(
         _say_unnamed(out, preview)
     if faults := len(plan.refusals) + sum(outcome.status is Status.FAILED for outcome in outcomes):
         raise click.ClickException(f"{count(faults, 'image')} could not be done; see above. A rerun does only those.")
+
+
+def _detected_prompts(run: Path, images: Path, device: str | None, shown: bool) -> Path:
+    """A folder of prompt files, which lasts as long as the command."""
+    from woodencube.dataset.images import images_in
+    from woodencube.detection import Detector
+    from woodencube.detection.folder import write_prompts
+
+    folder = Path(click.get_current_context().with_resource(TemporaryDirectory()))
+    paths = with_progress(list(images_in(images).files.values()), "Detecting", shown=shown)
+    if not write_prompts(Detector.load(run, device), paths, folder):
+        raise click.ClickException(f"{run} finds nothing in {images}. Label some of them by hand, and train on those.")
+    return folder
 
 
 @main.command()

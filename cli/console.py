@@ -1,5 +1,6 @@
 """What every command shares: errors as exit codes, plain output, and progress."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -25,6 +26,26 @@ class Command(click.Command):
 
 class Commands(Command, click.Group):
     """A group of commands that does the same."""
+
+
+class Positive(click.FloatRange):
+    """A finite number over zero."""
+
+    def __init__(self, max: float = 1e9) -> None:
+        super().__init__(0, max, min_open=True)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+    def _describe_range(self) -> str:
+        return "x>0" if self.max == 1e9 else super()._describe_range()
+
+
+device_option = click.option(
+    "--device", help="A torch device, such as cpu or cuda:1.  [default: a GPU if there is one]"
+)
 
 
 def say(text: str) -> None:

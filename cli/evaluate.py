@@ -2,20 +2,24 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from woodencube.cli.console import Command, say, say_table, warn
+from woodencube.cli.console import Command, Positive, device_option, say, say_table, warn, with_progress
+from woodencube.cli.dataset_formats import some
+
+if TYPE_CHECKING:
+    from woodencube.dataset.table import BoxTable
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-_POSITIVE = click.FloatRange(min=0, min_open=True)
+_POSITIVE = Positive()
 
 
 @click.command(cls=Command)
 @click.version_option(package_name="woodencube")
 @click.argument("truth", type=_FOLDER)
-@click.argument("predictions", type=_FOLDER, nargs=-1, required=True)
+@click.argument("predictions", type=click.Path(exists=True, path_type=Path), nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with scores from 0 to 1.")
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write a self-contained HTML page.")
 @click.option("--split", type=click.Choice(["train", "val", "test"]), help="Score only this split of the dataset.")
@@ -29,14 +33,18 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
     help="A grasp's centre tolerance, in % of the object's short side.",
 )
 @click.option("--centre-mm", type=_POSITIVE, help="The same in millimetres, for a dataset with a calibration.")
-@click.option("--images", type=_FOLDER, help="Images for the report's pictures.  [default: TRUTH/images]")
+@click.option("--images", type=_FOLDER, help="Images for a detector and for the report.  [default: TRUTH/images]")
+@device_option
 def main(
     truth: Path, predictions: tuple[Path, ...], as_json: bool, report: Path | None, images: Path | None, **options: Any
 ) -> None:
     """Score PREDICTIONS against TRUTH, a dataset or a folder of DOTA label files.
 
-    PREDICTIONS is a folder of Task1_<class>.txt files or of DOTA label files. Several folders are compared.
+    PREDICTIONS is a folder of Task1_<class>.txt files or of DOTA label files, or a detector to run: a run of
+    cube-train, a checkpoint or an ONNX export. Several are compared.
     """
+    from woodencube.dataset.splits import read_splits
+    from woodencube.detection.runs import is_detector
     from woodencube.metrics import Evaluation, Rules, read_predictions, read_truth
     from woodencube.metrics.conditions import Conditions
     from woodencube.metrics.evaluation import HEADINGS
@@ -45,11 +53,14 @@ def main(
         raise click.BadParameter("the report's name must end in .html", param_hint="--report")
     rules = Rules(options["ap"], options["angle_deg"], options["centre_percent"] / 100, options["centre_mm"])
     root = truth.parent if truth.name == "labelTxt" else truth
-    labels = read_truth(root, options["split"])
-    conditions = Conditions.read(root, labels.stems)
-    runs = {
-        str(folder): Evaluation(labels, read_predictions(folder), rules, conditions.mm_per_px) for folder in predictions
-    }
+    images = images or root / "images"
+    # A dataset that was never split is scored on the split that the training made.
+    splits = read_splits(root) or (read_splits(predictions[0]) if is_detector(predictions[0]) else {})
+    labels = read_truth(root, options["split"], splits)
+    conditions, runs = Conditions.read(root, labels.stems), {}
+    for path in predictions:
+        found = _detect(path, labels.stems, images, options["device"]) if is_detector(path) else read_predictions(path)
+        runs[str(path)] = Evaluation(labels, found, rules, conditions.mm_per_px)
     for name, evaluation in runs.items():
         for note in evaluation.notes:
             warn(f"{name}: {note}")
@@ -68,5 +79,20 @@ def main(
     if report:
         from woodencube.metrics.report import write_report
 
-        write_report(report, runs, conditions, images or root / "images")
+        write_report(report, runs, conditions, images)
         (warn if as_json else say)(f"Report: {report}")
+
+
+def _detect(run: Path, stems: list[str], images: Path, device: str | None) -> "BoxTable":
+    from woodencube.dataset.folders import stem_key
+    from woodencube.dataset.images import images_in
+    from woodencube.dataset.splits import read_splits
+    from woodencube.detection import Detector
+    from woodencube.detection.folder import detect_files
+
+    files, splits = images_in(images).files, read_splits(run if run.is_dir() else run.parent)
+    if missing := [stem for stem in stems if stem_key(stem) not in files]:
+        raise click.ClickException(f"{images} has no image, or more than one, for {some(missing)}. See --images.")
+    if trained := sum(splits.get(stem) == "train" for stem in stems):
+        warn(f"{run} was trained on images with the names of {trained} of these {len(stems)}. See --split.")
+    return detect_files(Detector.load(run, device), with_progress([files[stem_key(e)] for e in stems], "Detecting"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from woodencube.cli.console import Command, count, say, warn
+from woodencube.cli.console import Command, count, device_option, say, warn
 
 
 @click.command(cls=Command)
@@ -18,7 +18,7 @@ from woodencube.cli.console import Command, count, say, warn
 @click.option("--port", type=click.IntRange(0, 65535), help="[default: 8765, or a free one if that is taken]")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
 @click.option("--model", metavar="NAME|DIR|FILE", help="SAM weights, as for run.  [default: SAM 2.1 tiny]")
-@click.option("--device", help="A torch device, such as cpu or cuda:1.  [default: a GPU if there is one]")
+@device_option
 def review(
     dataset: Path, out: Path | None, port: int | None, no_browser: bool, model: str | None, device: str | None
 ) -> None:

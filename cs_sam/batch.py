@@ -12,10 +12,10 @@ from woodencube.cs_sam.annotator import Annotator
 from woodencube.cs_sam.prompts import Prompt
 from woodencube.cs_sam.weights import fingerprint
 from woodencube.dataset.files import file_digest, text_digest
-from woodencube.dataset.folders import list_files, stem_key
+from woodencube.dataset.folders import stem_key
 from woodencube.dataset.formats import dota
 from woodencube.dataset.formats.sheets import Sheet, raise_faults
-from woodencube.dataset.images import IMAGE_SUFFIXES, check_image, image_size, read_image
+from woodencube.dataset.images import check_image, image_size, images_in, read_image
 from woodencube.dataset.labels import DOUBTED
 from woodencube.dataset.pairing import ImageFinder, clash, marks_in, same_marks, stems_of
 from woodencube.dataset.preview import write_preview
@@ -68,11 +68,7 @@ def plan_run(
     """
     if prompts and prompts.resolve().is_relative_to(dataset.labels_dir.resolve()):
         raise WoodenCubeError(f"The labels would replace the prompts in {prompts}; choose another --out.")
-    found = list_files(images, IMAGE_SUFFIXES)
-    if (images / "images").is_dir() and ((images / "labelTxt").is_dir() or not found.files):
-        found = list_files(images / "images", IMAGE_SUFFIXES)
-    if not found.files and not found.clashes:
-        raise WoodenCubeError(f"{images} holds no JPEG, PNG, BMP or TIFF image. Subfolders are not searched.")
+    found = images_in(images)
     if prompts is None:
         return Plan([Job(path, None) for path in found.files.values()], found.clash_messages(), [], [])
     keys = {*found.files, *found.clashes}

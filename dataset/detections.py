@@ -23,6 +23,10 @@ def detection_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("[Tt]ask1_*.[Tt][Xx][Tt]"))
 
 
+def detection_path(folder: Path, name: str) -> Path:
+    return folder / f"{_PREFIX}{name.translate(_NOT_IN_FILE_NAMES)}.txt"
+
+
 def read_detections(paths: Sequence[Path]) -> BoxTable:
     """The detections in Task 1 files, in the files' order."""
     stems: dict[str, int] = {}
@@ -62,7 +66,7 @@ def write_detections(folder: Path, table: BoxTable) -> None:
                 table.image[rows], table.scores[rows].tolist(), table.quads[rows], strict=True
             )
         )
-        write_atomic(folder / f"{_PREFIX}{name.translate(_NOT_IN_FILE_NAMES)}.txt", "".join(lines))
+        write_atomic(detection_path(folder, name), "".join(lines))
 
 
 def _numbers(fields: list[str], line: str) -> list[float]:

@@ -10,6 +10,7 @@ from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, TiffImag
 from PIL.ExifTags import Base
 
 from woodencube.dataset.files import write_atomic
+from woodencube.dataset.folders import Listing, list_files
 from woodencube.geometry.arrays import Rgb
 from woodencube.geometry.errors import WoodenCubeError
 
@@ -23,6 +24,16 @@ _HEADERS = (
     BmpImagePlugin.BmpImageFile,
     TiffImagePlugin.TiffImageFile,
 )
+
+
+def images_in(path: Path) -> Listing:
+    """The images of a folder or of a dataset, or the one image named."""
+    found = list_files(path, IMAGE_SUFFIXES)
+    if (path / "images").is_dir() and ((path / "labelTxt").is_dir() or not found.files):
+        found = list_files(path / "images", IMAGE_SUFFIXES)
+    if not found.files and not found.clashes:
+        raise WoodenCubeError(f"{path} holds no JPEG, PNG, BMP or TIFF image. Subfolders are not searched.")
+    return found
 
 
 def check_image(path: Path) -> None:

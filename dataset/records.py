@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -20,7 +20,14 @@ class Versioned(BaseModel, extra="forbid"):
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            data = json.loads(read_text(path))
+            return cls.parse(json.loads(read_text(path)), path)
+        except ValueError as error:
+            raise WoodenCubeError(f"{path}: damaged, or not a woodencube file ({error})") from error
+
+    @classmethod
+    def parse(cls, data: Any, path: Path) -> Self:
+        """From plain data that was read from ``path``."""
+        try:
             if data.get("format_version", 1) > FORMAT_VERSION:
                 raise WoodenCubeError(
                     f"{path}: format version {data['format_version']} is from a newer woodencube; "
@@ -30,7 +37,7 @@ class Versioned(BaseModel, extra="forbid"):
         except ValidationError as error:
             fault = error.errors()[0]
             raise WoodenCubeError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
-        except (ValueError, AttributeError, TypeError) as error:
+        except (AttributeError, TypeError) as error:
             raise WoodenCubeError(f"{path}: damaged, or not a woodencube file ({error})") from error
 
     def save(self, path: Path) -> None:

@@ -1,18 +1,25 @@
 """Which images must not be parted by a split: views of one scene, tiles of one image, and copies."""
 
+import os
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cv2
+import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from woodencube.dataset.files import file_digest
 from woodencube.dataset.folders import stem_key
+from woodencube.dataset.images import read_image
 from woodencube.dataset.scenes import read_scenes
 from woodencube.dataset.splits import SplitsRecord
 from woodencube.dataset.tile_names import TilePlace
+from woodencube.geometry.arrays import Floats
 
 _SAMPLE_BYTES = 4096
+_LOOK_CELLS, _LOOKS_AT_ONCE, _LIKENESS_BARS = 12, 500, (0.8, 0.9, 0.97, 0.995)
 
 
 def recorded_groups(root: Path, stems: Iterable[str]) -> dict[str, list[str]]:
@@ -50,6 +57,34 @@ def identical_files(paths: Iterable[Path]) -> Iterator[list[Path]]:
     for one_size in alike(paths, lambda path: path.stat().st_size):
         for one_middle in alike(one_size, middle):
             yield from alike(one_middle, file_digest)
+
+
+def alike_images(paths: Sequence[Path]) -> list[list[str]]:
+    """The stems of images that look nearly the same, such as the shots of one burst.
+
+    Under a fixed camera all images look much the same, so the bar rises until no group is most of them.
+    """
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        looks = np.array(list(pool.map(_look, paths)), np.float32).reshape(len(paths), _LOOK_CELLS**2)
+    stems, pairs = [path.stem for path in paths], []
+    for start in range(1, len(paths), _LOOKS_AT_ONCE):
+        # Each image is tied to the likest of those before it, which joins a group as well as all its pairs would.
+        likeness = np.tril(looks[start : start + _LOOKS_AT_ONCE] @ looks[: start + _LOOKS_AT_ONCE].T, start - 1)
+        pairs += [(row.max(), stems[start + i], stems[row.argmax()]) for i, row in enumerate(likeness)]
+    for bar in _LIKENESS_BARS:
+        groups = families(stems, [[first, second] for value, first, second in pairs if value >= bar])
+        if max(map(len, groups), default=0) <= len(stems) / 2:
+            break
+    return groups
+
+
+def _look(path: Path) -> Floats:
+    """A thumbnail without its broad shading, of length 1."""
+    grey = cv2.cvtColor(read_image(path), cv2.COLOR_RGB2GRAY)
+    cells = cv2.resize(grey, (_LOOK_CELLS,) * 2, interpolation=cv2.INTER_AREA).astype(float)
+    detail = (cells - cv2.GaussianBlur(cells, (0, 0), 3)).ravel()
+    look: Floats = detail / max(np.linalg.norm(detail), 1e-6)
+    return look
 
 
 def families(stems: Iterable[str], groups: Iterable[list[str]]) -> list[list[str]]:

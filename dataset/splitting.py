@@ -1,6 +1,8 @@
 """Dealing a dataset's images into train, val and test."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +23,7 @@ class SplitResult:
     counts: Ints
     added: int
     families: int
+    splits: dict[str, Split]
 
 
 def split_dataset(
@@ -32,23 +35,36 @@ def split_dataset(
     images = dataset.images()
     refuse(images.clash_messages())
     table = read_table(label_files(dataset.labels_dir))
-    stems = {stem_key(stem): stem for stem in table.stems} | {key: path.stem for key, path in images.files.items()}
-    if not stems:
+    if not table.stems and not images.files:
         raise WoodenCubeError(f"{dataset.root} is not a dataset: it has nothing in images/ or labelTxt/.")
-    copies = [[path.stem for path in group] for group in identical_files(images.files.values())]
-    groups = families(stems.values(), [*recorded_groups(dataset.root, stems.values()).values(), *copies])
+    known = {} if afresh else read_splits(dataset.root)
+    result = deal_images(dataset.root, list(images.files.values()), table, ratios, known, seed)
+    write_splits(dataset.root, result.splits)
+    return result
+
+
+def deal_images(
+    root: Path,
+    images: list[Path],
+    table: BoxTable,
+    ratios: tuple[float, ...],
+    known: Mapping[str, Split],
+    seed: int = 0,
+    together: Iterable[list[str]] = (),
+) -> SplitResult:
+    """The same without writing. ``together`` are more groups of stems that must not be parted."""
+    stems = {stem_key(stem): stem for stem in [*table.stems, *(path.stem for path in images)]}
+    copies = [[path.stem for path in group] for group in identical_files(images)]
+    groups = families(stems.values(), [*recorded_groups(root, stems.values()).values(), *copies, *together])
 
     # Images that are absent for now keep their entries, so that they return to where they were.
-    splits = (
-        {} if afresh else {stems.get(stem_key(stem), stem): each for stem, each in read_splits(dataset.root).items()}
-    )
+    splits = {stems.get(stem_key(stem), stem): each for stem, each in known.items()}
     added = sum(stem not in splits for stem in stems.values())
     counts = _counts(groups, table)
     places = deal(counts, np.array([_place(group, splits) for group in groups]), np.array(ratios) / sum(ratios), seed)
     splits |= {stem: SPLITS[place] for group, place in zip(groups, places, strict=True) for stem in group}
-    write_splits(dataset.root, dict(sorted(splits.items())))
     totals = np.array([counts[places == place].sum(axis=0) for place in range(len(SPLITS))])
-    return SplitResult(table.names, totals, added, len(groups))
+    return SplitResult(table.names, totals, added, len(groups), dict(sorted(splits.items())))
 
 
 def deal(counts: Ints, places: Ints, shares: Floats, seed: int) -> Ints:

@@ -96,10 +96,15 @@ def nearby_pairs(a: Floats, a_groups: Ints, b: Floats, b_groups: Ints) -> Iterat
 def overlapping_pairs(quads: Floats, groups: Ints, least_iou: float) -> tuple[Ints, Ints, Floats]:
     """The pairs ``i < j`` within a group whose IoU is over ``least_iou``, in order of ``i``, and that IoU."""
     found: list[tuple[Ints, Ints, Floats]] = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    xyxy, areas = envelope(quads), np.abs(signed_area(quads))
     for first, second in nearby_pairs(quads, groups, quads, groups):
-        first, second = first[first < second], second[first < second]
-        ious = rotated_iou(quads[first], quads[second])
-        found.append((first[ious > least_iou], second[ious > least_iou], ious[ious > least_iou]))
+        # Two quads share no more than their envelopes do, which rules most neighbours out.
+        sides = np.minimum(xyxy[first, 2:], xyxy[second, 2:]) - np.maximum(xyxy[first, :2], xyxy[second, :2])
+        may = (first < second) & (sides.prod(axis=1) >= least_iou * np.maximum(areas[first], areas[second]))
+        if may.any():
+            first, second = first[may], second[may]
+            ious = rotated_iou(quads[first], quads[second])
+            found.append((first[ious > least_iou], second[ious > least_iou], ious[ious > least_iou]))
     firsts, seconds, overlaps = zip(*found, strict=True)
     return np.concatenate(firsts), np.concatenate(seconds), np.concatenate(overlaps)
 

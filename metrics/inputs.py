@@ -15,13 +15,13 @@ from woodencube.geometry.arrays import Ints
 from woodencube.geometry.errors import WoodenCubeError
 
 
-def read_truth(folder: Path, split: Split | None = None) -> BoxTable:
-    """The labels of a dataset or of a folder of DOTA files, or those of one split."""
+def read_truth(folder: Path, split: Split | None = None, splits: dict[str, Split] | None = None) -> BoxTable:
+    """The labels of a dataset or of a folder of DOTA files, or those of one split: of ``splits``, or of its own."""
     if detection_files(folder) and not (folder / "labelTxt").is_dir():
         raise WoodenCubeError(f"{folder} holds Task 1 detections. The truth comes first, then the predictions.")
     paths = label_files(folder)
     if split:
-        chosen = {stem_key(stem) for stem, each in read_splits(folder).items() if each == split}
+        chosen = {stem_key(stem) for stem, each in (splits or read_splits(folder)).items() if each == split}
         if not chosen:
             raise WoodenCubeError(f"{folder} has no {split} split; make one with cube-dataset split.")
         paths = [path for path in paths if stem_key(path.stem) in chosen]

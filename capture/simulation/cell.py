@@ -16,7 +16,7 @@ from woodencube.capture.operator import Arrange, Refocus, Task
 from woodencube.capture.recorder import Truth, record, scene_number
 from woodencube.capture.simulation.camera import SimulatedCamera, true_calibration
 from woodencube.capture.simulation.controller import SimulatedController
-from woodencube.capture.simulation.scene import random_scene
+from woodencube.capture.simulation.scene import Scene, random_scene
 from woodencube.capture.sweep import Focus, Sweep
 from woodencube.dataset.scenes import Frame
 from woodencube.geometry.calibration import Calibration
@@ -25,7 +25,7 @@ from woodencube.geometry.poses import Xyzabc
 T = TypeVar("T")
 Progress = Callable[[Sequence[Any], str], Iterator[Any]]
 
-_HOME_DEG = (0, -90, 90, 0, 0, 0)
+_HOME_DEG, _OVER_BOARD_DEG = (0, -90, 90, 0, 0, 0), (0, -76, 84, 0, 82, 0)
 _TARGET_SLIP = Xyzabc(X=4, Y=-6, Z=0, A=3, B=0, C=0)
 
 
@@ -53,7 +53,7 @@ class SimulatedCell:
 
     def do(self, task: Task, blur_px: Callable[[], float]) -> None:
         if isinstance(task, Arrange):
-            self._arrange(task.scene)
+            self.arrange(task.scene)
         elif isinstance(task, Refocus):
             self.camera.focus_mm = task.distance_mm
         elif self.cell.rig.camera_on == "flange":
@@ -62,7 +62,7 @@ class SimulatedCell:
             self.camera.show_target(self.cell.target, None, target_guess(self.cell) @ _TARGET_SLIP.pose)
 
     def cubes_unmoved(self, scene: str) -> bool:
-        self._arrange(scene)
+        self.arrange(scene)
         return True
 
     def tell(self, text: str) -> None:
@@ -71,9 +71,13 @@ class SimulatedCell:
     def watch(self, items: Sequence[T], title: str) -> Iterator[T]:
         return self.progress(items, title)
 
-    def _arrange(self, scene: str) -> None:
+    def arrange(self, scene: str) -> None:
+        self.camera.show(self.scene(scene))
+
+    def scene(self, scene: str) -> Scene:
+        """The arrangement of a recorded scene, by its name."""
         seed = int(np.random.SeedSequence([self.seed, scene_number(scene)]).generate_state(1)[0])
-        self.camera.show(random_scene(seed, half_extent_mm=(150, 150), centre_mm=self.cell.sweep.centre_mm))
+        return random_scene(seed, half_extent_mm=(150, 150), centre_mm=self.cell.sweep.centre_mm)
 
 
 @contextmanager
@@ -83,10 +87,15 @@ def simulated_cell(
     *,
     protocol: Literal["eki", "rsi"] = "eki",
     speedup: float = 100,
+    over_cubes: bool = False,
     progress: Progress = lambda items, title: iter(items),
 ) -> Iterator[SimulatedCell]:
-    """``scale`` resizes the images and keeps the view. ``seed`` chooses the arrangements and the wood."""
-    with SimulatedController(np.radians(_HOME_DEG), protocol=protocol, speedup=speedup) as controller:
+    """``scale`` resizes the images and keeps the view. ``seed`` chooses the arrangements and the wood.
+
+    With ``over_cubes``, the arm starts looking down at the first arrangement.
+    """
+    start_rad = np.radians(_OVER_BOARD_DEG if over_cubes else _HOME_DEG)
+    with SimulatedController(start_rad, protocol=protocol, speedup=speedup) as controller:
         cell = Cell(
             arm=controller.arm_config,
             limits=Limits(board_z_mm=0),
@@ -109,4 +118,7 @@ def simulated_cell(
             ),
         )
         camera = SimulatedCamera(true_calibration(scale), lambda: controller.base_T_flange, seed)
-        yield SimulatedCell(cell, controller, camera, seed, progress)
+        world = SimulatedCell(cell, controller, camera, seed, progress)
+        if over_cubes:
+            world.arrange("scene_1")
+        yield world

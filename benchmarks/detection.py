@@ -1,0 +1,98 @@
+"""How well the default detector does after a time budget, trained and scored through the commands."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import numpy as np
+
+from woodencube.capture.simulation.cell import simulated_cell
+from woodencube.dataset.scenes import read_scenes
+from woodencube.dataset.splits import Split, write_splits
+from woodencube.geometry.boxes import quad_to_box
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+BURST_GAP_S = 15
+PASSING = {"ignore_unknown_options": True}  # FLAGS go to cube-train
+out_option = click.option("--out", required=True, type=click.Path(path_type=Path), help="For the data and the run.")
+flags_argument = click.argument("flags", nargs=-1, type=click.UNPROCESSED)
+
+
+def run(name: str, *arguments: object, capture: bool = False) -> str:
+    words = [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
+    return subprocess.run(words, check=True, text=True, stdout=subprocess.PIPE if capture else None).stdout
+
+
+def report(*arguments: object) -> None:
+    scores = json.loads(run("cube-eval", *arguments, "--json", capture=True))
+    print("  ".join(f"{name} {value:.4g}" for name, value in scores.items() if isinstance(value, int | float)))
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+@main.command(context_settings=PASSING)
+@click.argument("train", type=FOLDER)
+@click.argument("val", type=FOLDER)
+@out_option
+@flags_argument
+def cubes(train: Path, val: Path, out: Path, flags: tuple[str, ...]) -> None:
+    """Train on TRAIN with FLAGS, and score on VAL, which the training never sees."""
+    run("cube-train", train, "--out", out, *flags)
+    report(val, out)
+
+
+@main.command(context_settings=PASSING)
+@click.argument("photos", type=FOLDER)
+@out_option
+@flags_argument
+def bursts(photos: Path, out: Path, flags: tuple[str, ...]) -> None:
+    """The same on labelled photographs whose names end in the time. Whole bursts, a fifth in all, are kept aside."""
+    data = out / "data"
+    run("cube-dataset", "import", photos, "--out", data)
+    stems = sorted(path.stem for path in (data / "images").iterdir())
+    times_s = np.array([list(map(int, re.findall(r"\d\d", stem[-6:]))) for stem in stems]) @ (3600, 60, 1)
+    splits: dict[str, Split] = {}
+    for burst in np.split(np.array(stems), np.flatnonzero(np.abs(np.diff(times_s)) > BURST_GAP_S) + 1):
+        aside = list(splits.values()).count("test") + len(burst) / 2 <= (len(splits) + len(burst)) / 5
+        splits |= dict.fromkeys(burst.tolist(), "test" if aside else "train")
+    write_splits(data, splits)
+    print(f"{list(splits.values()).count('test')} of {len(splits)} images are kept aside")
+    run("cube-train", data, "--out", out / "run", *flags)
+    report(data, out / "run", "--split", "test")
+
+
+@main.command(context_settings=PASSING)
+@out_option
+@flags_argument
+def grasps(out: Path, flags: tuple[str, ...]) -> None:
+    """Record in the simulated cell, train on its true labels, and compare the grasps in new scenes with the truth."""
+    run("cube-capture", "run", "--sim", "--out", out / "train", "--arrangements", 30, "--views", 3, "--scale", 0.5)
+    shutil.copytree(out / "train/truth", out / "train/labelTxt", dirs_exist_ok=True)
+    run("cube-train", out / "train", "--out", out / "run", *flags)
+    run("cube-capture", "run", "--sim", "--out", out / "new", "--arrangements", 8, "--views", 2, "--seed", 1)
+    run("cube-detect", out / "run", out / "new", "--out", out / "found", "--preview")
+    found, errors, right = json.loads((out / "found/grasps.json").read_text()), [], 0
+    with simulated_cell(seed=1) as world:
+        for name, scene in read_scenes(out / "new/scenes").items():
+            blocks = world.scene(name).blocks
+            tops = np.array([block.top for block in blocks])
+            for grasp in (each for frame in scene.frames for each in found[Path(frame.image).stem]["grasps"]):
+                gaps_mm = np.linalg.norm(tops.mean(axis=1) - [grasp[axis] for axis in "XYZ"], axis=1)
+                turn_deg = grasp["A"] - np.degrees(quad_to_box(tops[gaps_mm.argmin(), :, :2])[4])
+                errors.append((gaps_mm.min(), abs((turn_deg + 45) % 90 - 45)))
+                right += grasp["class"] == blocks[gaps_mm.argmin()].kind
+    whole = sum(line.endswith(" 0") for path in (out / "new/truth").iterdir() for line in path.read_text().splitlines())
+    print(f"{len(errors)} grasps for {whole} whole cubes, {right} with the right class")
+    for title, percent in (("Median", 50), ("95 %", 95), ("Worst", 100)):
+        print("{}: {:.2f} mm, {:.2f} degrees".format(title, *np.percentile(errors, percent, axis=0)))
+
+
+if __name__ == "__main__":
+    main()

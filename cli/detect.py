@@ -1,0 +1,120 @@
+"""``cube-detect``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from woodencube.cli.console import Command, Positive, count, device_option, say, say_table, warn, with_progress
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command(cls=Command)
+@click.version_option(package_name="woodencube")
+@click.argument("run", type=click.Path(exists=True, path_type=Path))
+@click.argument("images", type=click.Path(exists=True, path_type=Path), required=False)
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="The folder for the results.")
+@click.option("--preview", is_flag=True, help="Also draw the detections.")
+@click.option(
+    "--min-score",
+    type=click.FloatRange(0, 1),
+    default=0.5,
+    show_default=True,
+    help="For pictures and grasps. The Task 1 files also hold the unlikely detections.",
+)
+@click.option("--scale", type=Positive(max=4), help="Resize images by this for the network.  [default: as in training]")
+@click.option("--features", "layer", metavar="LAYER", help="Also draw this layer's feature maps. ? lists the layers.")
+@click.option("--zip", "zipped", is_flag=True, help="Also write Task1.zip, for DOTA's evaluation server.")
+@click.option("--export", type=click.Path(dir_okay=False, path_type=Path), help="Write RUN as this .onnx file.")
+@device_option
+@click.option(
+    "--scenes",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Grasps from recorded poses.  [default: IMAGES/scenes]",
+)
+@click.option("--pose", metavar="X,Y,Z,A,B,C", help="Grasps for IMAGES taken from this pose of the flange.")
+@click.option("--calibration", type=_FILE, help="With --pose: the file of cube-capture calibrate.")
+@click.option("--cell", type=_FILE, help="The cell's file. With no IMAGES, one image is taken where the arm stands.")
+@click.option("--focus", metavar="NAME", help="With --cell: the focus that the lens is set to, if there are several.")
+@click.option("--sim", is_flag=True, help="Take the image in the simulated cell.")
+@click.option("--cube-mm", type=Positive(), help="The cubes' edge.  [default: from the scenes or the cell]")
+@click.option("--board-z-mm", type=float, help="The board's height in the base frame.  [default: likewise]")
+def main(
+    run: Path,
+    images: Path | None,
+    out: Path | None,
+    preview: bool,
+    min_score: float,
+    scale: float | None,
+    layer: str | None,
+    zipped: bool,
+    export: Path | None,
+    device: str | None,
+    **grasping: Any,
+) -> None:
+    """Find objects in IMAGES, a folder, a dataset or one image, with RUN: a run, a checkpoint or an ONNX export.
+
+    Where the camera's pose is known, each cube's grasp is given as well. The arm is never moved.
+    """
+    from woodencube.cli.detect_poses import Grasping
+    from woodencube.dataset.images import images_in, write_image
+    from woodencube.detection import Detector
+    from woodencube.detection.folder import Results
+
+    if export:
+        if images or out:
+            raise click.UsageError("--export goes alone: cube-detect RUN --export FILE.onnx")
+        _export(run, export)
+        return
+    poses = Grasping(images, **grasping)
+    if not out:
+        raise click.UsageError("Give --out, the folder for the results.")
+    listing = images_in(images) if images else None
+    results = Results(Detector.load(run, device), out, min_score, scale, preview, layer)
+    if listing:
+        results.faults += listing.clash_messages()
+        for path in with_progress(list(listing.files.values()), "Detecting"):
+            results.add_file(path, poses.of(path))
+    else:
+        image, viewpoint = poses.live()
+        write_image(out / "live.png", image)
+        results.add("live", image, viewpoint)
+    results.write(zipped=zipped)
+
+    for message in results.faults:
+        warn(message)
+    sure = sum(len(each.sure(min_score)) for each in results.found.values())
+    say(f"{count(sure, 'object')} in {count(len(results.found), 'image')} with a score of {min_score:g} or more")
+    say(f"Detections: {out / 'Task1_<class>.txt'}{' and Task1.zip' * zipped}")
+    for title, folder, wanted in (("Pictures:  ", "preview", preview), ("Features:  ", "features", layer)):
+        if wanted:
+            say(f"{title} {out / folder}")
+    if results.grasps:
+        _say_grasps(results.grasps, out)
+    if images and (images / "labelTxt").is_dir():
+        say(f"Next: cube-eval {images} {out}")
+    if results.faults:
+        raise click.ClickException(f"{count(len(results.faults), 'image')} could not be done; see above.")
+
+
+def _export(run: Path, path: Path) -> None:
+    from woodencube.detection.export import export
+
+    say(f"Wrote {' and '.join(map(str, export(run, path)))}\nNext: cube-detect {path} IMAGES --out DIR")
+
+
+def _say_grasps(by_image: dict[str, Any], out: Path) -> None:
+    grasps = [grasp for each in by_image.values() for grasp in each]
+    given = [grasp for grasp in grasps if grasp.pose]
+    say(f"Grasps:     {out / 'grasps.json'} ({len(given)} given, {len(grasps) - len(given)} refused)")
+    if len(by_image) == 1:
+        rows = [[each.name, f"{each.score:.2f}", *(f"{value:z.2f}" for _, value in each.pose)] for each in given]
+        say_table(["class", "score", *"XYZABC"], rows)
+        for grasp in grasps:
+            if grasp.refused:
+                say(f"No grasp for a {grasp.name}: {grasp.refused}")
+
+
+if __name__ == "__main__":
+    main(prog_name="cube-detect")

@@ -1,0 +1,1 @@
+"""The detectors, one framework a file. ``catalogue`` makes them by name."""

@@ -1,0 +1,97 @@
+"""A small network that looks at one upright box closely, and says where its sides are and what it is.
+
+Each cell near a side votes for where that side lies, with a weight. A line through the votes is far more
+exact than a box regressed as a whole, and the four lines may meet at any angles, as a tilted face's do.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from woodencube.detection.models.base import Losses
+from woodencube.detection.parts.layers import Conv, doubled, output
+from woodencube.detection.patches import BOX_PX, PATCH_PX
+
+_WIDTHS = (16, 48, 80, 96)
+_BAND, _VOTE_UNIT = 0.16, 0.05
+_OUTWARDS = torch.tensor([[0.0, -1], [1, 0], [0, 1], [-1, 0]])  # of the sides from corner 0 to 1, 1 to 2, ...
+
+
+class Refiner(nn.Module):
+    """A side is the line ``across = offset + slope * along``, in the unit frame turned to face it."""
+
+    along: Tensor
+    across: Tensor
+    barred: Tensor
+    outwards: Tensor
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        a, b, c, d = _WIDTHS
+        self.stages = nn.ModuleList(
+            [
+                nn.Sequential(Conv(3, a, 4, 2), Conv(a, a, 3)),
+                nn.Sequential(Conv(a, b, 3, 2), Conv(b, b, 3)),
+                nn.Sequential(Conv(b, c, 3, 2), Conv(c, c, 3)),
+                nn.Sequential(Conv(c, d, 3, 2), Conv(d, d, 3)),
+            ]
+        )
+        self.from_third, self.from_second = Conv(c, b), Conv(b, a)
+        self.votes = output(a, 8, 3)
+        self.overall_votes, self.kinds = nn.Linear(d * (PATCH_PX // 16) ** 2, 16), nn.Linear(d, classes)
+        nn.init.zeros_(self.overall_votes.weight)
+
+        steps = (torch.arange(0, PATCH_PX, 2) + 1 - PATCH_PX / 2) / BOX_PX
+        cells = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), dim=-1).reshape(-1, 2)
+        along, across = _facing(cells, _OUTWARDS.to(cells.device))
+        # Two more votes, at the ends of each side, come from the whole patch. They place a side that shows no edge.
+        along = torch.cat([along, torch.tensor([[-0.5, 0.5]] * 4)], dim=1)
+        across = torch.cat([across, torch.full((4, 2), 0.5)], dim=1)
+        barred = -1e4 * (((across - 0.5).abs() > _BAND) | (along.abs() > 0.5))
+        for name, value in {"along": along, "across": across, "barred": barred, "outwards": _OUTWARDS}.items():
+            self.register_buffer(name, value.clone(), persistent=False)
+
+    def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """Corners (N, 4, 2) in the unit frame and class logits (N, C), of 8-bit patches (N, H, W, 3)."""
+        votes, weights, logits = self._look(patches)
+        return self._corners(votes, weights), logits
+
+    def losses(self, patches: Tensor, true_corners: Tensor, kinds: Tensor) -> Losses:
+        votes, weights, logits = self._look(patches)
+        starts, ends = (_facing(each[:, :, None], self.outwards) for each in (true_corners, true_corners.roll(-1, 1)))
+        lines = starts[1] + (self.along - starts[0]) * (ends[1] - starts[1]) / (ends[0] - starts[0]).clamp(min=0.1)
+        heeded = weights.detach() + self.barred.softmax(dim=-1) / 4  # every vote learns a little
+        errors = (self._corners(votes, weights) - true_corners).abs().mean()
+        return {
+            "sides": 40 * errors + 10 * (heeded * (votes - lines).abs()).sum(dim=-1).mean(),
+            "close-up class": functional.cross_entropy(logits, kinds, label_smoothing=0.05),
+        }
+
+    def _look(self, patches: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        pixels = patches.permute(0, 3, 1, 2).float()
+        pixels = pixels - pixels.mean(dim=(2, 3), keepdim=True)
+        maps = [pixels / (pixels.abs().mean(dim=(1, 2, 3), keepdim=True) + 2)]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        _, first, second, third, last = maps
+        local = self.votes(first + doubled(self.from_second(second + doubled(self.from_third(third)))))
+        overall = self.overall_votes(last.flatten(1)).unflatten(1, (8, 2)) / 4
+        both = torch.cat([local.flatten(2), overall], dim=2).float()
+        weights = (both[:, 4:] + self.barred).clamp(min=-60).softmax(dim=-1)
+        return self.across + _VOTE_UNIT * both[:, :4], weights, self.kinds(last.mean(dim=(2, 3))).float()
+
+    def _corners(self, votes: Tensor, weights: Tensor) -> Tensor:
+        """Where the weighted least-squares lines meet."""
+        middle, level = ((weights * each).sum(dim=-1, keepdim=True) for each in (self.along, votes))
+        levers = weights * (self.along - middle)
+        spread = (levers * (self.along - middle)).sum(dim=-1, keepdim=True) + 1e-3
+        slope = ((levers * (votes - level)).sum(dim=-1, keepdim=True) / spread).clamp(-0.7, 0.7)
+        offset, before = level - slope * middle, [3, 0, 1, 2]
+        # A corner starts one side and ends the one before, whose ``across`` is this side's ``-along``.
+        along = -(offset[:, before] + slope[:, before] * offset) / (1 + slope[:, before] * slope)
+        return along * self.outwards[[1, 2, 3, 0]] + (offset + slope * along) * self.outwards
+
+
+def _facing(points: Tensor, outwards: Tensor) -> tuple[Tensor, Tensor]:
+    """Points (..., 4 or 1, P, 2) along and across each of the four sides."""
+    return (points * outwards.roll(-1, 0)[:, None]).sum(dim=-1), (points * outwards[:, None]).sum(dim=-1)

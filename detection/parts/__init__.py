@@ -1,0 +1,1 @@
+"""The layers and operations that the models are composed of."""

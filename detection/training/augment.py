@@ -1,0 +1,60 @@
+"""Random views of a labelled image. Boxes are moved whole and never clipped, so a cut one keeps its angle."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from woodencube.detection.card import GREY
+from woodencube.detection.patches import cut_patch, frames_of, to_unit
+from woodencube.geometry.arrays import Floats, Rgb
+from woodencube.geometry.boxes import box_to_quad, quad_to_box
+
+_FLIPS = np.array([[1, 1], [-1, 1], [1, -1], [-1, -1]])  # none, and the papers' three
+_ON_AN_OBJECT = 0.8
+
+
+def turning(rng: Generator, *, chance: float, mirror: bool) -> Floats:
+    """A matrix (2, 2) that turns by any angle with this chance, and may flip."""
+    angle = rng.uniform(-np.pi, np.pi) * (rng.random() < chance)
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    matrix: Floats = rotation * _FLIPS[rng.integers(4) if mirror else 0]
+    return matrix
+
+
+def somewhere(rng: Generator, image: Rgb, quads: Floats, crop_px: int) -> Floats:
+    """The centre of a crop: mostly near an object, since empty crops teach less."""
+    size = np.array(image.shape[1::-1])
+    centre = rng.uniform(0, size)
+    if len(quads) and rng.random() < _ON_AN_OBJECT:
+        centre = quads[rng.integers(len(quads))].mean(axis=0) + rng.uniform(-0.3, 0.3, 2) * crop_px
+    margin = np.minimum(0.3 * crop_px, 0.35 * size)
+    return np.asarray(centre.clip(margin, size - margin))
+
+
+def viewed(image: Rgb, quads: Floats, linear: Floats, centre: Floats, size_px: tuple[int, int]) -> tuple[Rgb, Floats]:
+    """The image and its objects under a linear map, with ``centre`` in the middle of the result."""
+    shift = np.array(size_px) / 2 - linear @ centre
+    matrix = np.column_stack([linear, shift + linear.sum(axis=1) / 2 - 0.5])
+    return np.asarray(cv2.warpAffine(image, matrix, size_px, borderValue=(GREY,) * 3)), quads @ linear.T + shift
+
+
+def relit(rng: Generator, image: Rgb) -> Rgb:
+    """Under another exposure, contrast and white balance."""
+    gamma, gains = np.exp(rng.uniform(-0.35, 0.35)), np.exp(rng.uniform(-0.4, 0.2) + rng.uniform(-0.06, 0.06, 3))
+    levels = 128 * (np.arange(256)[:, None] / 128) ** gamma * gains
+    return np.asarray(cv2.LUT(image, levels.round().clip(0, 255).astype(np.uint8)[None]))
+
+
+def close_ups(rng: Generator, images: list[Rgb], quads: Floats, *, mirror: bool) -> tuple[Rgb, Floats]:
+    """Patches round boxes that are off as a detector's are, and the true corners in each one's unit frame."""
+    boxes, count = quad_to_box(quads), len(quads)
+    noise = rng.normal(size=(count, 5)).clip(-2.2, 2.2) * rng.uniform(0.01, 0.045, (count, 1))
+    boxes[:, :2] += noise[:, :2] * boxes[:, 3:4]
+    boxes[:, 4] += 1.8 * noise[:, 4] * boxes[:, 3] / boxes[:, 2]
+    boxes[:, 2:4] *= np.exp(noise[:, 2:4])
+    order = (rng.integers(4, size=(count, 1)) + np.arange(4) * rng.choice([1, -1 if mirror else 1], (count, 1))) % 4
+    frames = frames_of(np.take_along_axis(box_to_quad(boxes), order[..., None], axis=1))
+    patches = np.stack([relit(rng, cut_patch(image, frame)) for image, frame in zip(images, frames, strict=True)])
+    corners = to_unit(frames, quads)
+    clockwise = np.arctan2(corners[..., 1], corners[..., 0]).argsort(axis=1)
+    return patches, np.take_along_axis(corners, clockwise[..., None], axis=1)

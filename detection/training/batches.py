@@ -1,0 +1,123 @@
+"""The batch of each step. It depends on the seed and the step alone, which makes resuming exact."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+
+import numpy as np
+
+from woodencube.dataset.images import read_image
+from woodencube.detection.card import rescaled
+from woodencube.detection.training import augment
+from woodencube.detection.training.examples import Example
+from woodencube.detection.training.recipes import Recipe
+from woodencube.detection.training.sizing import Sizing
+from woodencube.geometry.arrays import Bools, Floats, Ints, Rgb
+from woodencube.geometry.boxes import quad_to_box
+
+_CACHE_BYTES = 3e9
+_PATCHES_AN_IMAGE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """``truths`` has each image's boxes, kinds and ignored boxes. ``close_ups`` has patches, corners and kinds."""
+
+    images: Rgb
+    truths: list[tuple[Floats, Ints, Floats]]
+    close_ups: tuple[Rgb, Floats, Ints] | None
+
+
+class Batches:
+    """An epoch shows each image once, or once for each of its tiles."""
+
+    def __init__(
+        self, examples: list[Example], sizing: Sizing, recipe: Recipe, size: int, *, close_ups: bool, processes: int = 1
+    ) -> None:
+        self._examples, self._sizing, self._recipe = examples, sizing, recipe
+        self._size, self._close_ups, self._processes = size, close_ups, processes
+        self._views = [
+            (index, scale, corner)
+            for index, each in enumerate(examples)
+            for scale in sizing.framing.training_scales(max(each.size))
+            for corner in sizing.framing.corners(*(round(side * scale) for side in each.size))
+        ]
+        self.steps_an_epoch = math.ceil(len(self._views) / (size * processes))
+        self._order = lru_cache(4)(
+            lambda epoch: np.random.default_rng([recipe.seed, epoch]).permutation(len(self._views))
+        )
+        self._cache: dict[tuple[int, float], tuple[Rgb, Rgb]] = {}
+        self._cached_bytes = 0
+
+    def stream(self, first_step: int, rank: int = 0) -> Generator[Batch]:
+        """Batches made ahead by threads; OpenCV, which does the work, lets them run side by side."""
+        threads = min(max((os.cpu_count() or 1) // 2, 1), 12)
+        with ThreadPoolExecutor(threads) as pool:
+            ahead = deque(pool.submit(self.make, first_step + each, rank) for each in range(threads + 1))
+            for step in count(first_step + threads + 1):
+                ahead.append(pool.submit(self.make, step, rank))
+                yield ahead.popleft().result()
+
+    def make(self, step: int, rank: int = 0) -> Batch:
+        rng = np.random.default_rng([self._recipe.seed, step, rank, 1])
+        first, images, truths, objects = (step * self._processes + rank) * self._size, [], [], []
+        for place in range(first, first + self._size):
+            epoch, place = divmod(place, len(self._views))
+            index, scale, corner = self._views[self._order(epoch)[place]]
+            example, (scaled, detailed) = self._examples[index], self._pixels(index, scale)
+            image, truth = self._view(rng, example, scaled, corner)
+            images.append(image)
+            truths.append(truth)
+            whole = np.flatnonzero(_inside(example.quads.mean(axis=1), example.size))
+            quads = example.quads * np.divide(detailed.shape[1::-1], example.size)
+            objects += [
+                (detailed, quads[row], example.kinds[row]) for row in rng.permutation(whole)[:_PATCHES_AN_IMAGE]
+            ]
+        if not (self._close_ups and objects):
+            return Batch(np.stack(images), truths, None)
+        sources, quads_px, kinds = zip(*objects * (2 if len(objects) < 4 * self._size else 1), strict=True)
+        patches, corners = augment.close_ups(rng, list(sources), np.array(quads_px), mirror=self._recipe.mirror)
+        return Batch(np.stack(images), truths, (patches, corners, np.array(kinds)))
+
+    def _view(
+        self, rng: np.random.Generator, example: Example, scaled: Rgb, corner: tuple[int, int]
+    ) -> tuple[Rgb, tuple[Floats, Ints, Floats]]:
+        sizing, style = self._sizing, self._recipe.augment
+        quads = example.quads * np.divide(scaled.shape[1::-1], example.size)
+        linear = augment.turning(rng, chance={"full": 1, "paper": 0.5, "none": 0}[style], mirror=self._recipe.mirror)
+        if style == "full":
+            size_px, centre = (sizing.crop_px,) * 2, augment.somewhere(rng, scaled, quads, sizing.crop_px)
+            linear *= np.exp(rng.uniform(-sizing.zoom, sizing.zoom))
+        else:
+            size_px, centre = sizing.framing.input_px, corner + np.array(sizing.framing.input_px) / 2
+        image, moved = augment.viewed(scaled, quads, linear, centre, size_px)
+        boxes = quad_to_box(moved)
+        boxes[:, 2:4] = np.maximum(boxes[:, 2:4], 1)
+        seen = _inside(boxes[:, :2], size_px) & _inside(example.quads.mean(axis=1), example.size)
+        near = _inside(boxes[:, :2] + boxes[:, 2:3], size_px + 2 * boxes[:, 2:3])
+        return augment.relit(rng, image) if style == "full" else image, (
+            boxes[seen],
+            example.kinds[seen],
+            boxes[near & ~seen],
+        )
+
+    def _pixels(self, index: int, scale: float) -> tuple[Rgb, Rgb]:
+        """An image at the network's scale and at the refiner's. They are kept while there is room."""
+        if (index, scale) in self._cache:
+            return self._cache[index, scale]
+        image = read_image(self._examples[index].path)
+        scaled = rescaled(image, scale)
+        pair = scaled, rescaled(image, self._sizing.detail_scale(max(image.shape))) if self._close_ups else scaled
+        if self._cached_bytes < _CACHE_BYTES:
+            self._cache[index, scale] = pair
+            self._cached_bytes += scaled.nbytes + pair[1].nbytes * self._close_ups
+        return pair
+
+
+def _inside(points: Floats, size: tuple[int, int] | Floats) -> Bools:
+    return np.asarray(((points >= 0) & (points < size)).all(axis=1))

@@ -1,0 +1,141 @@
+"""A dataset's labelled images, dealt into those to train on and those to validate on."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from woodencube.dataset import Dataset
+from woodencube.dataset.cubes import is_unnamed
+from woodencube.dataset.files import text_digest
+from woodencube.dataset.folders import stem_key
+from woodencube.dataset.images import check_image, image_size
+from woodencube.dataset.related import alike_images, recorded_groups
+from woodencube.dataset.splits import SPLITS, Split, read_splits
+from woodencube.dataset.splitting import deal_images
+from woodencube.dataset.table import BoxTable, label_files, read_table, refuse
+from woodencube.geometry.arrays import Bools, Floats, Ints
+from woodencube.geometry.boxes import canonical_quad, quad_to_box
+from woodencube.geometry.errors import WoodenCubeError
+
+_LEAST_TO_SPLIT, _LEAST_SIDE_PX = 10, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """An image of ``size`` (width, height) and its objects. ``kinds`` index the classes."""
+
+    path: Path
+    size: tuple[int, int]
+    quads: Floats
+    kinds: Ints
+    difficult: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """``splits`` has the dataset's images by stem. ``notes`` say what was decided or left out."""
+
+    root: Path
+    classes: list[str]
+    train: list[Example]
+    val: list[Example]
+    test: list[Example]
+    splits: dict[str, Split]
+    notes: list[str]
+
+    @property
+    def digest(self) -> str:
+        return text_digest(repr((self.classes, digest_of(self.train), digest_of(self.val))))
+
+
+def digest_of(examples: list[Example]) -> str:
+    return text_digest(repr([(e.path.name, e.size, e.quads.tobytes(), e.kinds.tobytes()) for e in examples]))
+
+
+def gather(
+    root: Path, val_root: Path | None = None, *, reviewed: bool = False, earlier: dict[str, Split] | None = None
+) -> Examples:
+    """``earlier`` are the splits of the run that is being resumed. Neither dataset is written to."""
+    notes: list[str] = []
+    table, images = _labelled(root, reviewed, notes)
+    if unnamed := [name for name in table.names if is_unnamed(name)]:
+        raise WoodenCubeError(f"{', '.join(unnamed)}: these groups have no class yet. Next: cube-annotate name {root}")
+    recorded = read_splits(root)
+    if recorded.keys() >= set(table.stems):
+        splits = recorded
+    elif recorded:
+        splits = deal_images(root, images, table, (8, 1, 1), (earlier or {}) | recorded).splits
+    elif val_root or len(images) < _LEAST_TO_SPLIT:
+        splits = dict.fromkeys(table.stems, "train")
+    else:
+        scenes = {stem for group in recorded_groups(root, table.stems).values() for stem in group}
+        alike = alike_images([path for path in images if path.stem not in scenes])
+        splits = deal_images(root, images, table, (9, 1, 0), earlier or {}, together=alike).splits
+        how = "Scenes stay whole" if scenes else "No scenes are recorded, so near-duplicate images are kept together"
+        notes.append(f"{root} has no split, so about a tenth is kept aside for validation. {how}.")
+
+    every = _examples(table, images, table.names, notes)
+    train, val, test = ([each for each in every if splits[each.path.stem] == split] for split in SPLITS)
+    if not any(len(each.kinds) for each in train):
+        raise WoodenCubeError(f"{root} has no labelled object in its training images.")
+    if val_root:
+        val_table, val_images = _labelled(val_root, False, notes)
+        if strangers := sorted(set(val_table.names) - set(table.names)):
+            notes.append(f"{val_root} has classes that {root} lacks, which are not scored: {', '.join(strangers)}")
+        val = _examples(val_table, val_images, table.names, notes)
+    if all(each.difficult.all() for each in val):
+        if val_root:
+            raise WoodenCubeError(f"{val_root} has no object of the classes of {root} that is not marked difficult.")
+        val = train
+        notes.append("No images are kept aside for validation, so its scores are on training images, and too high.")
+    return Examples(
+        root, table.names, train, val, [] if val_root else test, {stem: splits[stem] for stem in table.stems}, notes
+    )
+
+
+def table_of(examples: list[Example], classes: list[str]) -> BoxTable:
+    image = np.repeat(np.arange(len(examples)), [len(each.kinds) for each in examples])
+    columns = (np.concatenate([getattr(each, name) for each in examples]) for name in ("kinds", "quads", "difficult"))
+    kinds, quads, difficult = columns
+    return BoxTable([each.path.stem for each in examples], classes, image, kinds, quads, difficult)
+
+
+def _labelled(root: Path, reviewed: bool, notes: list[str]) -> tuple[BoxTable, list[Path]]:
+    """The labels of the images that have some, and those images in the same order."""
+    dataset = Dataset(root)
+    images = dataset.images()
+    refuse(images.clash_messages())
+    if not images.files or not dataset.labels_dir.is_dir():
+        raise WoodenCubeError(
+            f"{root} is not a labelled dataset, with images/ and labelTxt/. "
+            "Label it with cube-annotate, or bring labels in with cube-dataset import."
+        )
+    every = label_files(dataset.labels_dir)
+    paired = [path for path in every if stem_key(path.stem) in images.files]
+    chosen = [path for path in paired if not reviewed or dataset.review(path.stem).reviewed]
+    for number, what in (
+        (len(images.files) - len(paired), "images that are not labelled yet"),
+        (len(every) - len(paired), "label files without an image"),
+        (len(paired) - len(chosen), "images that are not reviewed"),
+    ):
+        if number:
+            notes.append(f"Left out of {root}: {what}: {number}")
+    if not chosen:
+        raise WoodenCubeError(f"{root} has no {'reviewed' if reviewed else 'labelled'} image.")
+    paths = [images.files[stem_key(path.stem)] for path in chosen]
+    return replace(read_table(chosen), stems=[path.stem for path in paths]), paths
+
+
+def _examples(table: BoxTable, images: list[Path], classes: list[str], notes: list[str]) -> list[Example]:
+    kinds = np.array([classes.index(name) if name in classes else -1 for name in table.names], int)[table.kind]
+    flat = quad_to_box(table.quads)[:, 3] < _LEAST_SIDE_PX
+    if flat.any():
+        notes.append(f"Left out: labels with no area: {flat.sum()}, as in {table.stems[table.image[flat][0]]}")
+    rows, quads, examples = np.flatnonzero(~flat & (kinds >= 0)), canonical_quad(table.quads), []
+    for path, own in zip(
+        images, np.split(rows, np.searchsorted(table.image[rows], range(1, len(images)))), strict=True
+    ):
+        check_image(path)
+        examples.append(Example(path, image_size(path), quads[own], kinds[own], table.difficult[own]))
+    return examples

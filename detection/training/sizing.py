@@ -1,0 +1,60 @@
+"""How large the network should see a dataset's objects."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from woodencube.detection.card import Framing
+from woodencube.detection.patches import BOX_PX
+from woodencube.detection.training.examples import Example
+from woodencube.detection.training.recipes import Recipe
+from woodencube.geometry.boxes import quad_to_box
+
+_WANTED_PX, _ENOUGH_PX, _TOO_SMALL_PX = 48, 16, 10  # the short side of the median object, in the network's input
+_LEAST_PX, _MOST_PX = 256, 1024
+
+
+@dataclass(frozen=True)
+class Sizing:
+    framing: Framing
+    crop_px: int
+    """The side of a training crop: enough for the large objects and their surroundings."""
+    zoom: float
+    """The log of the most that a crop is enlarged or reduced by."""
+    object_px: float
+    """The median object's long side, in a typical image's own pixels."""
+
+    def detail_scale(self, long_side_px: int) -> float:
+        """The scale at which an image has all the detail that the refiner can use."""
+        relative = self.framing.training_scales(long_side_px)[0] / self.framing.scales[0]
+        return min(2 * BOX_PX / self.object_px * relative, 1)
+
+
+def size_up(examples: list[Example], recipe: Recipe) -> Sizing:
+    """Whole images are fitted to one size, unless that would make their objects too small; then they are tiled."""
+    sizes = np.array([each.size for each in examples])
+    image_px = np.repeat(sizes.max(axis=1), [len(each.kinds) for each in examples])
+    sides = quad_to_box(np.concatenate([each.quads for each in examples]))[:, 2:4]
+    usual_px, share = float(np.median(sizes.max(axis=1))), float(np.median(sides[:, 1] / image_px))
+    size = _whole(recipe.size or np.clip(min(_WANTED_PX / share, usual_px), _LEAST_PX, _MOST_PX))
+    if recipe.scales or (share * size < (_TOO_SMALL_PX if recipe.size else _ENOUGH_PX) and not recipe.layout):
+        short_px = float(np.median(sides[:, 1]))
+        scales = recipe.scales or (min(max(min(_WANTED_PX / short_px, 1), _ENOUGH_PX / short_px), 2),)
+        fit_px, input_px, seen = None, (size, size), sides * max(scales)
+    else:
+        width, height = (sizes / sizes.max(axis=1, keepdims=True)).max(axis=0) * size
+        scales, fit_px, input_px = (size / usual_px,), size, (_whole(width), _whole(height))
+        seen = sides * size / image_px[:, None]
+    large_px = float(np.percentile(seen[:, 0], 95))
+    overlap_px = recipe.overlap or round(max(size / 5, 2 * large_px))
+    return Sizing(
+        Framing(input_px=input_px, fit_px=fit_px, scales=scales, overlap_px=overlap_px),
+        size if recipe.scales else min(size, _whole(max(_LEAST_PX, 2 * large_px))),
+        float(np.clip(1.2 * np.log(seen.prod(axis=1)).std() / 2, 0.25, 0.5)),
+        float(np.median(seen[:, 0])) / max(scales),
+    )
+
+
+def _whole(side_px: float) -> int:
+    return math.ceil(side_px / 32 - 1e-6) * 32

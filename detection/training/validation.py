@@ -1,0 +1,36 @@
+"""Scoring the model on the images kept aside, as ``cube-eval`` would."""
+
+import time
+
+from woodencube.dataset.images import read_image
+from woodencube.detection.detections import Detections
+from woodencube.detection.detector import Detector
+from woodencube.detection.folder import found_table
+from woodencube.detection.training.examples import Example, table_of
+from woodencube.metrics import Evaluation
+
+SCORES = ("map50", "map50_95", "cube_map", "grasp_ap", "median_angle_deg")
+_LEAST_IMAGES = 4
+
+
+def validate(
+    detector: Detector, examples: list[Example], most_s: float
+) -> tuple[dict[str, float | None], list[Detections]]:
+    """The scores, and the detections in as many of the images as there was time for."""
+    start, found = time.monotonic(), list[Detections]()
+    for example in examples:
+        if len(found) >= _LEAST_IMAGES and time.monotonic() - start > most_s:
+            break
+        found.append(detector.detect(read_image(example.path)))
+    return scores_of(examples[: len(found)], found, detector.card.classes), found
+
+
+def scores_of(examples: list[Example], found: list[Detections], classes: list[str]) -> dict[str, float | None]:
+    truth = table_of(examples, classes)
+    scores, _ = Evaluation(truth, found_table(dict(zip(truth.stems, found, strict=True)), classes)).scores()
+    return {name: getattr(scores, name) for name in SCORES}
+
+
+def fitness(scores: dict[str, float | None]) -> float:
+    """What the best checkpoint is best at: finding objects, and placing them well enough to grasp."""
+    return sum(scores[name] or 0 for name in ("map50", "map50_95", "grasp_ap"))
