@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 import click
-from detection import FOLDER, PASSING, flags_argument, out_option, run
 
+from detection import FOLDER, PASSING, flags_argument, out_option, run
 from woodencube.dataset import Dataset
 
 

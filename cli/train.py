@@ -87,7 +87,7 @@ def main(
         ) as trainer:
             if _train(trainer):
                 _say_next(trainer, val)
-        return None
+        return
     comparison, leads = Comparison(compare, out), False
     for name in comparison.models:
         with training(dataset, out / name, recipe_named(recipe, **choices | {"model": name}), val, device) as trainer:

@@ -73,7 +73,9 @@ class CubeNet(Model):
         errors = (codes[near] - encode(boxes[near], points.expand(len(images), -1, -1)[near])).abs()
         confusion = functional.cross_entropy(kinds[near], true_kinds[near], reduction="none", label_smoothing=0.05)
         return {
-            "presence": 2 * (counted * misses * (logits.sigmoid() - heat) ** 2).sum() / objects,
+            "presence": 12
+            * (counted * misses * (logits.sigmoid() - heat) ** 2).sum()
+            / heat.sum().clamp(min=6 * len(truths)),
             "box": (shares[near][:, None] * errors * errors.new_tensor(_CODE_WEIGHTS)).sum() / objects / 2,
             "class": (shares[near] * confusion).sum() / objects,
         }

@@ -44,16 +44,11 @@ def xyxy(boxes: Tensor) -> Tensor:
     return torch.cat([boxes[..., :2] - half, boxes[..., :2] + half], dim=-1)
 
 
-def wrapped(angles: Tensor, period: float = math.pi) -> Tensor:
-    """Into [-period / 2, period / 2)."""
-    return angles - period * torch.floor(angles / period + 0.5)
-
-
 def nearest_spelling(boxes: Tensor, angles: Tensor | float) -> Tensor:
     """The same rectangles, with w and h swapped where that brings their angle within 45 degrees of ``angles``."""
-    turn = boxes[..., 4] - angles
-    sizes = torch.where(wrapped(turn).abs()[..., None] > math.pi / 4, boxes[..., 2:4].flip(-1), boxes[..., 2:4])
-    return boxes_of(boxes[..., :2], sizes, angles + wrapped(turn, math.pi / 2))
+    quarters = ((boxes[..., 4] - angles) / (math.pi / 2)).round()
+    sizes = torch.where(quarters[..., None] % 2 == 1, boxes[..., 2:4].flip(-1), boxes[..., 2:4])
+    return boxes_of(boxes[..., :2], sizes, boxes[..., 4] - quarters * math.pi / 2)
 
 
 def cell_centres(maps: Tensor, stride: float) -> Tensor:

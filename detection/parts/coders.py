@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from woodencube.detection.parts.boxes import boxes_of, corners, in_frame, nearest_spelling, turned, upright, wrapped
+from woodencube.detection.parts.boxes import boxes_of, corners, in_frame, nearest_spelling, turned, upright
 
 _MOST_LOG_RATIO = math.log(1000 / 16)
 
@@ -47,8 +47,7 @@ class Deltas:
         elif self.swap:
             boxes = nearest_spelling(boxes, references[..., 4])
         offsets = in_frame(boxes[..., :2], references) if self.project else boxes[..., :2] - references[..., :2]
-        middle = self.least_turn_rad + math.pi / 2
-        turn = wrapped(boxes[..., 4] - references[..., 4] - middle) + middle
+        turn = (boxes[..., 4] - references[..., 4] - self.least_turn_rad) % math.pi + self.least_turn_rad
         codes = boxes_of(
             offsets / references[..., 2:4], (boxes[..., 2:4] / references[..., 2:4]).log(), turn / self.unit_rad
         )

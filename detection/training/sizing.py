@@ -38,12 +38,16 @@ def size_up(examples: list[Example], recipe: Recipe) -> Sizing:
     sides = quad_to_box(np.concatenate([each.quads for each in examples]))[:, 2:4]
     usual_px, share = float(np.median(sizes.max(axis=1))), float(np.median(sides[:, 1] / image_px))
     size = _whole(recipe.size or np.clip(min(_WANTED_PX / share, usual_px), _LEAST_PX, _MOST_PX))
-    if recipe.scales or (share * size < (_TOO_SMALL_PX if recipe.size else _ENOUGH_PX) and not recipe.layout):
+    as_published = recipe.layout or recipe.augment == "paper"
+    if recipe.scales or (share * size < (_TOO_SMALL_PX if recipe.size else _ENOUGH_PX) and not as_published):
         short_px = float(np.median(sides[:, 1]))
         scales = recipe.scales or (min(max(min(_WANTED_PX / short_px, 1), _ENOUGH_PX / short_px), 2),)
         fit_px, input_px, seen = None, (size, size), sides * max(scales)
     else:
-        width, height = (sizes / sizes.max(axis=1, keepdims=True)).max(axis=0) * size
+        # Whole images that are turned need room both ways.
+        width, height = (
+            (size, size) if recipe.augment == "paper" else (sizes / sizes.max(axis=1, keepdims=True)).max(axis=0) * size
+        )
         scales, fit_px, input_px = (size / usual_px,), size, (_whole(width), _whole(height))
         seen = sides * size / image_px[:, None]
     large_px = float(np.percentile(seen[:, 0], 95))
