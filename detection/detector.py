@@ -57,7 +57,9 @@ class Detector:
         for x, y in self.card.framing.corners(*scaled.shape[1::-1]):
             part = scaled[y : y + height, x : x + width]
             spare = (0, height - part.shape[0], 0, width - part.shape[1])
-            tiles.append(((x, y), np.asarray(cv2.copyMakeBorder(part, *spare, cv2.BORDER_CONSTANT, value=(GREY,) * 3))))
+            tiles.append(
+                ((x, y), np.asarray(cv2.copyMakeBorder(part, *spare, cv2.BORDER_CONSTANT, value=(GREY,) * 3), np.uint8))
+            )
         return tiles
 
     def _search(self, image: Rgb, scales: tuple[float, ...]) -> Detections:

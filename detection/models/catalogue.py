@@ -52,7 +52,7 @@ def build(name: str, classes: int, *, pretrained: bool = False, dropout: float =
             f"No model is called {name!r}. A name is cubenet, aerial, or BACKBONE-FRAMEWORK, "
             f"with one of {', '.join(FRAMEWORKS)}. See cube-train --list-models."
         )
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model.to(memory_format=torch.channels_last)
     return model
 
 

@@ -44,4 +44,4 @@ class RoiTransformer(TwoStage):
 
 
 def _of_class(codes: Tensor, kinds: Tensor) -> Tensor:
-    return codes.unflatten(1, (-1, 5)).gather(1, kinds[:, None, None].expand(-1, 1, 5))[:, 0]
+    return codes.view(len(codes), codes.shape[1] // 5, 5).gather(1, kinds[:, None, None].expand(-1, 1, 5))[:, 0]

@@ -63,4 +63,5 @@ class S2aNet(Model):
             self.orient(align(*rest)) for align, *rest in zip(self.align, levels, by_level(boxes, levels), strict=True)
         ]
         pooled = [each.unflatten(1, (-1, _TURNS)).amax(dim=2) for each in oriented]
-        return [(logits, codes, references.expand_as(codes)), (*self.second(oriented, pooled), boxes)]
+        second_logits, second_codes = self.second(oriented, pooled)
+        return [(logits, codes, references.expand_as(codes)), (second_logits, second_codes, boxes)]

@@ -1,6 +1,7 @@
 """Backbones: from 8-bit images to four maps, at strides 4, 8, 16 and 32."""
 
 import logging
+from typing import Any
 
 import timm
 import torch
@@ -38,7 +39,7 @@ class TimmBackbone(Backbone):
         super().__init__()
         logging.getLogger("timm").setLevel(logging.ERROR)  # it would list the classifier's unused weights
         try:
-            self.layers = timm.create_model(name, features_only=True)
+            self.layers: Any = timm.create_model(name, features_only=True)
         except RuntimeError as error:
             raise ModelError(f"{name} cannot be a backbone: {error}") from error
         facts = self.layers.pretrained_cfg

@@ -43,7 +43,7 @@ class Cells:
                 sums = sums + self._table[index[:, tap]] * weights[:, tap, None]
         else:
             sums = nn.functional.embedding_bag(index, self._table, mode="sum", per_sample_weights=weights)
-        return sums.unflatten(0, points.shape[:2])
+        return sums.view(*points.shape[:2], sums.shape[1])
 
 
 def roi_align(cells: Cells, boxes: Tensor, images: Tensor) -> Tensor:

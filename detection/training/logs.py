@@ -53,16 +53,16 @@ class Logs:
 
     def _curves(self, history: list[dict[str, Any]]) -> None:
         panels = [
-            ("Training loss", "losses", list(history[-1]["losses"]), {"yscale": "log"}),
-            ("Validation AP", "scores", SCORES[:-1], {"ylim": (0, 1.02)}),
-            ("Median angle error, degrees", "scores", SCORES[-1:], {"ylim": (0, None)}),
+            ("Training loss", "losses", list(history[-1]["losses"]), None),
+            ("Validation AP", "scores", SCORES[:-1], 1.02),
+            ("Median angle error, degrees", "scores", SCORES[-1:], None),
         ]
         with chart(13, 3.8) as figure, replacing(self._run / "curves.png") as file:
-            for axes, (title, group, names, scale) in zip(figure.subplots(1, 3), panels, strict=True):
+            for axes, (title, group, names, top) in zip(figure.subplots(1, 3), panels, strict=True):
                 for name in names:
                     values = np.array([each[group].get(name) for each in history], float)
-                    axes.plot([each["epoch"] for each in history], values + 1e-9, marker=".", label=name)
-                axes.set(title=title, xlabel="Epoch", **scale)
+                    axes.plot([each["epoch"] for each in history], values, marker=".", label=name)
+                axes.set(title=title, xlabel="Epoch", ylim=(0, top))
                 if len(names) > 1:
                     axes.legend(frameon=False, fontsize=8)
             figure.savefig(file, format="png")

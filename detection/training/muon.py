@@ -30,7 +30,7 @@ class Muon(torch.optim.AdamW):
     """With ``orthogonal`` off, it is AdamW alone. Biases and scales have no weight decay."""
 
     def __init__(self, model: nn.Module, rate: float, decay: float, *, orthogonal: bool) -> None:
-        small, large, flat = groups = [], [], []
+        small, large, flat = groups = [list[nn.Parameter]() for _ in range(3)]
         for each in model.parameters():
             suits = orthogonal and each.ndim > 1 and min(len(each), each[0].numel()) in _SIDES and each.shape[1] >= 16
             (flat if each.squeeze().ndim < 2 else small if suits else large).append(each)
@@ -39,7 +39,7 @@ class Muon(torch.optim.AdamW):
         self._step_supports_amp_scaling = False  # so that an overflow in fp16 skips the whole step
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         group = self.param_groups[0]
         for weight in (each for each in group["params"] if each.grad is not None):
             state = self.state[weight]

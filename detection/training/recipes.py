@@ -65,4 +65,4 @@ def recipe_named(name: str, **choices: Any) -> Recipe:
     given = {key: value for key, value in choices.items() if value is not None}
     if name == "paper" and "model" in given:
         given["model"] = re.sub(r"^cs-sknet-(?![ab]-|k\d)", "cs-sknet-b-", given["model"])
-    return Recipe(**RECIPES[name].model_dump() | ({"epochs": None} if "minutes" in given else {}) | given)
+    return Recipe.model_validate(RECIPES[name].model_dump() | ({"epochs": None} if "minutes" in given else {}) | given)

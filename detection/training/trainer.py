@@ -52,7 +52,7 @@ class Standing:
 
     @property
     def best(self) -> dict[str, Any]:
-        return max(reversed(self.history), key=lambda each: fitness(each["scores"]))
+        return max(self.history[::-1], key=lambda each: fitness(each["scores"]))
 
 
 @contextmanager
