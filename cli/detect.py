@@ -60,16 +60,17 @@ def main(
     from woodencube.cli.detect_poses import Grasping
     from woodencube.dataset.images import images_in, write_image
     from woodencube.detection import Detector
-    from woodencube.detection.folder import Results
+    from woodencube.detection.folder import Results, forget_grasps
 
     if export:
         if images or out:
             raise click.UsageError("--export goes alone: cube-detect RUN --export FILE.onnx")
         _export(run, export)
         return
-    poses = Grasping(images, **grasping)
     if not out:
         raise click.UsageError("Give --out, the folder for the results.")
+    forget_grasps(out)
+    poses = Grasping(images, **grasping)
     listing = images_in(images) if images else None
     results = Results(Detector.load(run, device), out, min_score, scale, preview, layer)
     if listing:

@@ -77,6 +77,11 @@ def recorded_viewpoints(scenes: Path) -> dict[str, Viewpoint]:
     }
 
 
+def forget_grasps(folder: Path) -> None:
+    """Before anything can fail, so that an earlier image's poses are never taken for the new one's."""
+    (folder / "grasps.json").unlink(missing_ok=True)
+
+
 @dataclass
 class Results:
     """The folder that ``cube-detect`` fills. ``layer`` names a layer whose feature maps are drawn."""
@@ -95,8 +100,6 @@ class Results:
         own = {detection_path(self.folder, name) for name in self.detector.card.classes}
         if others := [path for path in detection_files(self.folder) if path not in own]:
             raise WoodenCubeError(f"{others[0]} is another detector's, and would be scored too; choose another --out.")
-        # Poses of an earlier image must never be taken for this one's, even if this one fails.
-        (self.folder / "grasps.json").unlink(missing_ok=True)
 
     def add_file(self, path: Path, viewpoint: Viewpoint | None = None) -> None:
         """A fault fails this image alone."""

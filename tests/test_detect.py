@@ -1,6 +1,7 @@
 """A real, briefly trained detector: its files, its tiles, its export, its grasps and its prompts."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import torch
 from click.testing import CliRunner
 from detection_helpers import cube_detect, cube_eval, cube_train
 from helpers import iou
-from test_capture_commands import write_calibration
+from test_capture_commands import write_calibration, write_cell
 
 from woodencube.capture.devices import ArmError
 from woodencube.capture.glance import glance
@@ -36,7 +37,7 @@ from woodencube.geometry.camera import View, pinhole
 from woodencube.geometry.overlap import rotated_iou
 from woodencube.geometry.poses import Xyzabc
 
-SCALE = 0.2
+SCALE, ROOT = 0.2, Path(__file__).parent.parent
 
 
 @pytest.fixture(scope="module")
@@ -162,6 +163,12 @@ def test_a_bad_image_fails_alone_and_another_detectors_results_are_not_mixed_in(
     cube_detect("run", "photos", "--out", "found", fails="Task1_car.txt")
 
 
+def test_the_docs_example_runs(here):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/detect.md").read_text("utf-8"), re.DOTALL)
+    exec(example, names := {})
+    assert len(names["found"]) > 3
+
+
 def grasp_errors(grasps, scene):
     tops = np.array([block.top for block in scene.blocks])
     for grasp in grasps:
@@ -200,6 +207,13 @@ def test_live_grasps_never_move_the_arm(here, monkeypatch):
         )
         assert len(errors) >= 3
         assert (np.median(errors, axis=0) < 1.5).all()
+
+        write_cell(Path("cell.toml"), world.cell.arm.port, {"cube_edge_mm": 50, "thickness_mm": 6})
+        write_calibration(Path("calibration.json"), SCALE, board_z_mm=6)
+        monkeypatch.setattr(detect_poses, "open_camera", lambda _: nullcontext(world.camera))
+        assert "180.00" in cube_detect("run", "--cell", "cell.toml", "--out", "live").output
+        grasps = json.loads(Path("live/grasps.json").read_text())["live"]["grasps"]
+        assert (np.median(list(grasp_errors(grasps, world.scene("scene_1"))), axis=0) < 1.5).all()
         assert world.controller.moves == []
 
         def grab_while_jogged(timeout_s):

@@ -21,6 +21,7 @@ from woodencube.dataset.splits import read_splits, write_splits
 from woodencube.detection.training import augment
 from woodencube.detection.training.batches import Batches
 from woodencube.detection.training.examples import Example, gather
+from woodencube.detection.training.pixel_cache import PixelCache
 from woodencube.detection.training.recipes import RECIPES, Recipe, recipe_named
 from woodencube.detection.training.sizing import size_up
 from woodencube.geometry.boxes import box_to_quad, canonical_quad, quad_to_box
@@ -149,9 +150,10 @@ def test_augmented_boxes_and_close_ups_lie_on_their_objects(tmp_path, style):
     write_image(tmp_path / "bar.png", cv2.resize(image, (600, 400), interpolation=cv2.INTER_AREA))
     examples = [replace(example((600, 400), 1, tmp_path / "bar.png"), quads=canonical_quad(2 * BAR)[None])]
     recipe = Recipe(augment=style, mirror=True, size=320)
-    batches = Batches(examples, size_up(examples, recipe), recipe, 12, close_ups=True)
+    batches = Batches(examples, size_up(examples, recipe), recipe, 12, cache := PixelCache(tmp_path), close_ups=True)
     batch, checked = batches.make(3), 0
     assert np.array_equal(batch.images, batches.make(3).images)
+    cache.close()
     views = [
         (image, box_to_quad(boxes)[0])
         for image, (boxes, _, _) in zip(batch.images, batch.truths, strict=True)
@@ -168,6 +170,17 @@ def test_augmented_boxes_and_close_ups_lie_on_their_objects(tmp_path, style):
             assert moments["m00"] == pytest.approx(cv2.contourArea(quad.astype(np.float32)), rel=0.07)
             checked += 1
     assert checked > 20
+
+
+def test_an_image_is_decoded_once_while_the_disk_has_room(tmp_path, monkeypatch):
+    room = shutil.disk_usage(tmp_path)._replace(free=8 * blotches(0).nbytes)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: room)
+    cache, made = PixelCache(tmp_path), []
+    for key in [0, 1, 2] * 2:
+        (image,) = cache.get(key, lambda key=key: made.append(key) or [blotches(key)])
+        assert np.array_equal(image, blotches(key))
+    assert (made, list(tmp_path.iterdir())) == ([0, 1, 2, 2], [])
+    cache.close()
 
 
 def test_the_aerial_data_sets_are_read_from_their_own_folders(tmp_path, monkeypatch):

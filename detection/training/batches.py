@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 
 import numpy as np
@@ -15,12 +15,12 @@ from woodencube.dataset.images import read_image
 from woodencube.detection.card import rescaled
 from woodencube.detection.training import augment
 from woodencube.detection.training.examples import Example
+from woodencube.detection.training.pixel_cache import PixelCache
 from woodencube.detection.training.recipes import Recipe
 from woodencube.detection.training.sizing import Sizing
 from woodencube.geometry.arrays import Bools, Floats, Ints, Rgb
 from woodencube.geometry.boxes import quad_to_box
 
-_CACHE_BYTES = 3e9
 _PATCHES_AN_IMAGE = 8
 
 
@@ -37,7 +37,15 @@ class Batches:
     """An epoch shows each image once, or once for each of its tiles."""
 
     def __init__(
-        self, examples: list[Example], sizing: Sizing, recipe: Recipe, size: int, *, close_ups: bool, processes: int = 1
+        self,
+        examples: list[Example],
+        sizing: Sizing,
+        recipe: Recipe,
+        size: int,
+        cache: PixelCache,
+        *,
+        close_ups: bool,
+        processes: int = 1,
     ) -> None:
         self._examples, self._sizing, self._recipe = examples, sizing, recipe
         self._size, self._close_ups, self._processes = size, close_ups, processes
@@ -51,8 +59,7 @@ class Batches:
         self._order = lru_cache(4)(
             lambda epoch: np.random.default_rng([recipe.seed, epoch]).permutation(len(self._views))
         )
-        self._cache: dict[tuple[int, float], tuple[Rgb, Rgb]] = {}
-        self._cached_bytes = 0
+        self._cache = cache
 
     def stream(self, first_step: int, rank: int = 0) -> Generator[Batch]:
         """Batches made ahead by threads; OpenCV, which does the work, lets them run side by side."""
@@ -69,7 +76,9 @@ class Batches:
         for place in range(first, first + self._size):
             epoch, place = divmod(place, len(self._views))
             index, scale, corner = self._views[self._order(epoch)[place]]
-            example, (scaled, detailed) = self._examples[index], self._pixels(index, scale)
+            example = self._examples[index]
+            pixels = self._cache.get((index, scale), partial(self._decode, example, scale))
+            scaled, detailed = pixels[0], pixels[-1]
             image, truth = self._view(rng, example, scaled, corner)
             images.append(image)
             truths.append(truth)
@@ -106,17 +115,11 @@ class Batches:
             boxes[near & ~seen],
         )
 
-    def _pixels(self, index: int, scale: float) -> tuple[Rgb, Rgb]:
-        """An image at the network's scale and at the refiner's. They are kept while there is room."""
-        if (index, scale) in self._cache:
-            return self._cache[index, scale]
-        image = read_image(self._examples[index].path)
-        scaled = rescaled(image, scale)
-        pair = scaled, rescaled(image, self._sizing.detail_scale(max(image.shape))) if self._close_ups else scaled
-        if self._cached_bytes < _CACHE_BYTES:
-            self._cache[index, scale] = pair
-            self._cached_bytes += scaled.nbytes + pair[1].nbytes * self._close_ups
-        return pair
+    def _decode(self, example: Example, scale: float) -> list[Rgb]:
+        """An image at the network's scale, and at the refiner's if there is one."""
+        image = read_image(example.path)
+        scales = [scale, self._sizing.detail_scale(max(example.size))] if self._close_ups else [scale]
+        return [rescaled(image, each) for each in scales]
 
 
 def _inside(points: Floats, size: tuple[int, int] | Floats) -> Bools:

@@ -26,6 +26,7 @@ from woodencube.detection.training.batches import Batches
 from woodencube.detection.training.examples import Examples, gather
 from woodencube.detection.training.learner import Learner, accelerator_for
 from woodencube.detection.training.logs import Logs
+from woodencube.detection.training.pixel_cache import PixelCache
 from woodencube.detection.training.recipes import Recipe
 from woodencube.detection.training.sizing import size_up
 from woodencube.detection.training.validation import fitness, validate
@@ -72,6 +73,8 @@ def training(
                 stack.enter_context(FileLock(run / ".lock", timeout=0))
             except Timeout:
                 raise WoodenCubeError(f"Another training is writing to {run}; choose another --out.") from None
+            for left_by_a_crash in run.glob(".*.partial"):
+                left_by_a_crash.unlink()
         yield stack.enter_context(closing(Trainer(examples, run, recipe, accelerator, start_s)))
 
 
@@ -89,7 +92,8 @@ class Trainer:
             model=recipe.model, classes=examples.classes, framing=sizing.framing, nms_iou=model.nms_iou, refines=refines
         )
         self.learner, size = Learner(model, recipe, accelerator), recipe.batch or model.batch
-        batches = Batches(examples.train, sizing, recipe, size, close_ups=refines, processes=accelerator.num_processes)
+        self._cache = PixelCache(run, processes := accelerator.num_processes)
+        batches = Batches(examples.train, sizing, recipe, size, self._cache, close_ups=refines, processes=processes)
         self._steps_an_epoch = batches.steps_an_epoch
         usual = min(max(round(_USUAL_STEPS / batches.steps_an_epoch), _LEAST_EPOCHS), _MOST_EPOCHS)
         self.epochs = recipe.epochs or (None if recipe.minutes else usual)
@@ -137,6 +141,7 @@ class Trainer:
 
     def close(self) -> None:
         self._stream.close()
+        self._cache.close()
         if self._logs:
             self._logs.close()
 
