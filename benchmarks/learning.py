@@ -1,4 +1,7 @@
-"""Whether each framework can learn: it is trained on a few images, with no augmentation, and scored on them."""
+"""Whether each framework can learn: it is trained on a few images, with no augmentation, and scored on them.
+
+Give --batch the number of images. With so few, batch normalisation otherwise learns statistics that no batch has.
+"""
 
 import shutil
 from pathlib import Path

@@ -149,8 +149,8 @@ def run(
             say(f"Picture: {sheet} (worst first; whole images are in {out / 'preview'})")
     elif doubted:
         say("Run again with --preview to see the doubted ones.")
-    if scenes:
-        _say_unnamed(out, preview)
+    if not (scenes and _say_unnamed(out, preview)):
+        say(f"Next: cube-annotate review {out}")
     if faults := len(plan.refusals) + sum(outcome.status is Status.FAILED for outcome in outcomes):
         raise click.ClickException(f"{count(faults, 'image')} could not be done; see above. A rerun does only those.")
 

@@ -130,6 +130,7 @@ def check(dataset: Path, decode: bool, show_all: bool) -> None:
     say(f"{count(len(checker.images), 'image')}, {count(checker.boxes, 'object')}, {count(faults, 'fault')}")
     if faults:
         raise click.exceptions.Exit(1)
+    say(f"Next: cube-train {dataset} --out RUN")
 
 
 @main.command()

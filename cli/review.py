@@ -40,4 +40,5 @@ def review(
     root = shlex.quote(str(catalogue.dataset.root))
     if catalogue.read == len(catalogue.images):
         say(f"{catalogue.progress()['reviewed']} of {count(len(catalogue.images), 'image')} reviewed")
-    say(f"Next: cube-dataset export {root} --reviewed --format yolo-obb --out export")
+    say(f"Next: cube-train {root} --reviewed --out RUN")
+    say(f"  or: cube-dataset export {root} --reviewed --format yolo-obb --out export")

@@ -34,7 +34,8 @@ def tune_process() -> None:
 
 def accelerator_for(device_name: str | None) -> Accelerator:
     """Under torchrun or accelerate launch, each process gets its own device. A GPU works in mixed precision."""
-    device = choose_device(device_name)
+    # Not tried unless it is named, or every process would take memory on the first GPU.
+    device = choose_device(device_name) if device_name else torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if device.index:
         os.environ["ACCELERATE_TORCH_DEVICE"] = str(device)
     on_gpu = device.type == "cuda"

@@ -32,5 +32,5 @@ def scores_of(examples: list[Example], found: list[Detections], classes: list[st
 
 
 def fitness(scores: dict[str, float | None]) -> float:
-    """What the best checkpoint is best at: finding objects, and placing them well enough to grasp."""
-    return sum(scores[name] or 0 for name in ("map50", "map50_95", "grasp_ap"))
+    """What the best checkpoint is best at: finding objects, and placing them. ``grasp_ap`` is noisy on few images."""
+    return sum(weight * (scores[name] or 0) for name, weight in {"map50": 1, "map50_95": 1, "grasp_ap": 0.25}.items())
