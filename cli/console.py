@@ -80,8 +80,11 @@ def _printable(text: str) -> str:
     return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
 
 
-def with_progress(items: Sequence[T], title: str, *, shown: bool = True) -> Iterator[T]:
-    """Yield the items, showing the time left: as a bar on a terminal, as occasional lines in a log."""
+def with_progress(items: Sequence[T], title: str, *, shown: bool = True, percent_of: int = 0) -> Iterator[T]:
+    """Yield the items, showing the time left: as a bar on a terminal, as occasional lines in a log.
+
+    With ``percent_of``, the items are the last of that many, and are shown as a percentage.
+    """
     from rich import progress
     from rich.console import Console
 
@@ -89,17 +92,19 @@ def with_progress(items: Sequence[T], title: str, *, shown: bool = True) -> Iter
     columns = (
         progress.TextColumn(title),
         progress.BarColumn(),
-        progress.MofNCompleteColumn(),
+        progress.TaskProgressColumn() if percent_of else progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
         progress.TextColumn("left"),
     )
     hidden = not (shown and console.is_terminal)
     with progress.Progress(*columns, console=console, transient=True, disable=hidden, speed_estimate_period=120) as bar:
-        task, logged_s = bar.add_task(title, total=len(items)), time.monotonic()
-        for done, item in enumerate(items, start=1):
+        total, logged_s = percent_of or len(items), time.monotonic()
+        task = bar.add_task(title, total=total, completed=total - len(items))
+        for done, item in enumerate(items, start=total - len(items) + 1):
             yield item
             bar.advance(task)
             left_s = bar.tasks[0].time_remaining
             if shown and hidden and left_s and time.monotonic() - logged_s > _LOG_EVERY_S:
-                warn(f"{title} {done}/{len(items)}, {timedelta(seconds=left_s)} left")
+                share = f"{done / total:.0%}" if percent_of else f"{done}/{total}"
+                warn(f"{title} {share}, {timedelta(seconds=left_s)} left")
                 logged_s = time.monotonic()

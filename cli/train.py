@@ -108,7 +108,7 @@ def _train(trainer: "Trainer") -> bool:
         if standing.step:
             say(f"It is {'finished already' if standing.progress >= 1 else f'carried on from step {standing.step}'}.")
     ticks = range(int(standing.progress * _TICKS) + 1, _TICKS + 1)
-    for tick in with_progress(ticks, "Training", shown=leads):
+    for tick in with_progress(ticks, "Training", shown=leads, percent_of=_TICKS):
         for entry in trainer.advance(tick / _TICKS):
             say(f"Epoch {entry['epoch']:6.1f}  loss {sum(entry['losses'].values()):6.3f}  {_scores(entry)}")
     return bool(leads)
