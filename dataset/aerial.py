@@ -55,7 +55,9 @@ def _dior(root: Path) -> _Entries:
     for part in ("train", "val", "test"):
         images = _files(root, ("JPEGImages-test" if part == "test" else "JPEGImages-trainval",), IMAGE_SUFFIXES)
         listed = _of(_files(root, ("ImageSets/Main", "ImageSets", "Main"), {".txt"}), part, f"list in {root}")
-        for stem in read_text(listed).split():
+        if not (stems := read_text(listed).split()):
+            raise WoodenCubeError(f"{listed} lists no image.")
+        for stem in stems:
             image, own = _of(images, stem, f"image in {root}"), _of(labels, stem, f"label file in {root}")
             yield stem, image, own, "test" if part == "test" else "train"
 

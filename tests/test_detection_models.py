@@ -1,11 +1,15 @@
 """Every model's size, and that each can learn."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
 from accelerate import Accelerator
+from detection_helpers import cube_train
 
 from woodencube.detection.card import rescaled
+from woodencube.detection.models import catalogue
 from woodencube.detection.models.catalogue import FRAMEWORKS, LISTED, build, size_of
 from woodencube.detection.training.augment import close_ups
 from woodencube.detection.training.batches import Batch
@@ -114,3 +118,10 @@ def test_mixed_precision_gives_about_the_same_losses(name, batch):
         assert {each.dtype for each in losses.values()} == {torch.float32}
         totals.append(float(sum(losses.values())))
     assert totals[1] == pytest.approx(totals[0], rel=0.2)
+
+
+def test_the_list_of_models_is_json_on_request(monkeypatch):
+    monkeypatch.setattr(catalogue, "LISTED", LISTED[-2:])
+    rows = json.loads(cube_train("--list-models", "--json").stdout)
+    assert [list(row) for row in rows] == [["name", "parameters", "macs"]] * 2
+    assert (rows[1]["name"], round(rows[1]["parameters"], -6)) == ("aerial", 10_000_000)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from woodencube.cs_sam.multiview.discovery import Candidate, Survey
-from woodencube.cs_sam.multiview.solver import Sizes
+from woodencube.cs_sam.multiview.sizes import Sizes
 from woodencube.cs_sam.prompts import Prompt
 from woodencube.dataset.cubes import SceneCubes, SolvedView, seen_shares
 from woodencube.dataset.placed import Placed
