@@ -49,7 +49,10 @@ class Detector:
         image = as_rgb(image)
         choices = [(scale,)] if scale else self.card.framing.choices(max(image.shape[:2]))
         found = [self._search(image, scales) for scales in choices]
-        return max(found, key=lambda each: float(np.maximum(each.scores - 0.5, 0).sum()))
+        if len(found) == 1:
+            return found[0]
+        # By the typical score, never by number: at the wrong scale, parts of objects pass for many more objects.
+        return max(found, key=lambda each: float(np.median(sure.scores)) if len(sure := each.sure()) else 0)
 
     def tiles(self, scaled: Rgb) -> list[tuple[tuple[int, int], Rgb]]:
         """The network's inputs for a scaled image, each with its top left corner."""

@@ -23,7 +23,7 @@ def test_demo(tmp_path):
     result = subprocess.run(
         [command("cube-annotate"), "demo"], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    labels, picture = (tmp_path / line.split()[1] for line in result.stdout.splitlines()[-2:])
+    labels, picture = (tmp_path / line.split()[1] for line in result.stdout.splitlines()[-3:-1])
     assert len(list(labels.glob("*.txt"))) == 3
     assert (read_image(picture) == (40, 235, 90)).all(axis=2).sum() > 5000
     for path in labels.iterdir():

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,18 @@ def test_a_wider_image_is_tiled_and_a_finer_one_is_not(here):
     assert (rotated_iou(everywhere[:, None], wide.sure().quads[None]) > 0.3).sum(axis=1).max() == 1
     assert np.mean(best_ious(4 * truth, detector.detect(rescaled(image, 4))) > 0.7) > 0.9
     assert len(detector.detect(np.zeros((3, 900), np.uint8)).sure()) == 0
+
+
+def test_many_middling_detections_in_tiles_do_not_outvote_a_few_sure_ones():
+    class Network:
+        scores = chain([0.92], repeat(0.8))  # the whole image comes first
+
+        def candidates(self, image):
+            return box_to_quad([[32, 32, 20, 20, 0]]), np.array([[next(self.scores)]])
+
+    framing = Framing(input_px=(64, 64), fit_px=64, scales=(1,), overlap_px=16)
+    card = Card(model="any", classes=["a"], framing=framing, nms_iou=0.1, refines=False)
+    assert Detector(card, Network()).detect(np.zeros((256, 256, 3), np.uint8)).scores.tolist() == [0.92]
 
 
 def same_detections(a, b):

@@ -303,6 +303,6 @@ def test_labels_made_without_the_poses_are_made_again():
 def test_squares_that_grooves_mark_out_are_not_taken_for_the_cubes(data, monkeypatch):
     record(Path("data"), lambda view: tuple(replace(block, kind="cross") for block in BLOCKS))
     edit_scene(lambda scene: scene.update(cube_edge_mm=None, board_z_mm=None))
-    monkeypatch.setattr("woodencube.cs_sam.multiview.solver.sweep_heights", lambda eyes: [17.0, 50.0])
+    monkeypatch.setattr("woodencube.cs_sam.multiview.sizes.sweep_heights", lambda eyes: [17.0, 50.0])
     cli("run", "data")
     assert read_cubes(data.root)["s"].cube_edge_mm == pytest.approx(50, abs=0.5)
