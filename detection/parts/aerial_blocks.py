@@ -16,7 +16,7 @@ _EXPERTS, _LARGE_KERNEL = 4, 31
 
 class Residual(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
-        result: Tensor = input + super().forward(input)
+        result: Tensor = input + super().forward(input)  # type: ignore[no-untyped-call]
         return result
 
 

@@ -42,7 +42,7 @@ class TimmBackbone(Backbone):
             self.layers: Any = timm.create_model(name, features_only=True)
         except RuntimeError as error:
             raise ModelError(f"{name} cannot be a backbone: {error}") from error
-        facts = self.layers.pretrained_cfg
+        facts: Any = self.layers.pretrained_cfg
         if pretrained and facts.get("hf_hub_id"):
             try:
                 self.layers = timm.create_model(name, features_only=True, pretrained=True)
