@@ -1,6 +1,6 @@
 """Whether each framework can learn: it is trained on a few images, with no augmentation, and scored on them.
 
-Give --batch the number of images. With so few, batch normalisation otherwise learns statistics that no batch has.
+If the images differ much, give --batch their number, or batch normalisation learns statistics that no batch has.
 """
 
 import shutil
