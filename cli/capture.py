@@ -105,8 +105,16 @@ def check(path: Path | None, sim: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Check the plan and draw it in DATASET/preview. No device is opened.")
 @click.option("--scale", type=click.FloatRange(0.05, 1), help="With --sim: the share of 2448 x 2048 pixels a side.")
 @click.option("--seed", type=click.IntRange(0), help="With --sim: other seeds give other arrangements.  [default: 0]")
+@click.option("--cubes", type=click.IntRange(1, 30), help="With --sim: this many, with the classes in equal numbers.")
 def run(
-    path: Path | None, sim: bool, out: Path, dry_run: bool, scale: float | None, seed: int | None, **sizes: int | None
+    path: Path | None,
+    sim: bool,
+    out: Path,
+    dry_run: bool,
+    scale: float | None,
+    seed: int | None,
+    cubes: int | None,
+    **sizes: int | None,
 ) -> None:
     """Record arrangements of cubes into a dataset, or carry on where a run stopped.
 
@@ -121,10 +129,11 @@ def run(
     from woodencube.dataset.scenes import read_scenes
 
     _one_cell(path, sim)
-    if not sim and (scale, seed) != (None, None):
-        raise click.UsageError("--scale and --seed go only with --sim.")
+    if not sim and (scale, seed, cubes) != (None, None, None):
+        raise click.UsageError("--scale, --seed and --cubes go only with --sim.")
     with simulated_cell(scale or 1, seed or 0, progress=with_progress) if sim else nullcontext() as world:
         if world:
+            world.cubes = cubes
             cell = world.cell = world.cell.with_sweep(**sizes)
             calibrations = world.calibrations
         else:

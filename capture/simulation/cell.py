@@ -38,6 +38,8 @@ class SimulatedCell:
     camera: SimulatedCamera
     seed: int
     progress: Progress
+    cubes: int | None = None
+    """How many stand on the board, with the kinds in equal numbers. By default nine, of any kinds."""
 
     @property
     def calibrations(self) -> dict[str, Calibration]:
@@ -45,7 +47,8 @@ class SimulatedCell:
 
     def record(self, out: Path) -> list[Frame]:
         """Record with the true calibration, and write the true labels to ``truth/``."""
-        truth = Truth(repr((self.seed, self.camera.calibration)), self.camera.true_labels)
+        stock = f", {self.cubes} cubes" if self.cubes else ""
+        truth = Truth(repr((self.seed, self.camera.calibration)) + stock, self.camera.true_labels)
         return record(self.cell, self.calibrations, self.camera, self, out, truth)
 
     def allow_motion(self, what: str) -> None:
@@ -77,7 +80,9 @@ class SimulatedCell:
     def scene(self, scene: str) -> Scene:
         """The arrangement of a recorded scene, by its name."""
         seed = int(np.random.SeedSequence([self.seed, scene_number(scene)]).generate_state(1)[0])
-        return random_scene(seed, half_extent_mm=(150, 150), centre_mm=self.cell.sweep.centre_mm)
+        count = self.cubes or 9
+        half_mm = max(150, 36 * count**0.5)
+        return random_scene(seed, count, (half_mm, half_mm), centre_mm=self.cell.sweep.centre_mm, even=bool(self.cubes))
 
 
 @contextmanager

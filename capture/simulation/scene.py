@@ -103,8 +103,13 @@ def random_scene(
     half_extent_mm: tuple[float, float] = (170, 135),
     sizes_mm: tuple[tuple[float, float, float], ...] = ((50, 50, 50),),
     centre_mm: tuple[float, float] = (0, 0),
+    *,
+    even: bool = False,
 ) -> Scene:
-    """Up to ``count`` blocks round ``centre_mm``, some of them pushed against the one before."""
+    """Up to ``count`` blocks round ``centre_mm``, some of them pushed against the one before.
+
+    With ``even``, no kind is there twice before all are there once, and so on.
+    """
     rng = np.random.default_rng(seed)
     blocks: list[WoodenBlock] = []
     for _ in range(50 * count):
@@ -118,5 +123,8 @@ def random_scene(
         clear = all(shapely.Polygon(block.top).distance(shapely.Polygon(other.top)) > 0.5 for other in blocks)
         if clear and (np.abs(place) <= half_extent_mm).all() and len(blocks) < count:
             blocks.append(block)
+    if even:
+        kinds = rng.permutation(np.resize(rng.permutation(list(KINDS)), len(blocks))).tolist()
+        blocks = [replace(block, kind=kind) for block, kind in zip(blocks, kinds, strict=True)]
     moved = (replace(block, x_mm=block.x_mm + centre_mm[0], y_mm=block.y_mm + centre_mm[1]) for block in blocks)
     return Scene(tuple(moved), seed, rng.uniform(0, 2 * np.pi), rng.uniform(0.8, 1.25))
