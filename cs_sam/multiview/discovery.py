@@ -55,11 +55,11 @@ class Survey:
             if level == 1 or cv2.blur(raised, (_CELLS_ACROSS * 3 // 4,) * 2).max() > 0.12:
                 self._levels[level] = self._match(raised, _edge_directions(eyes, fine, heights_mm[level]))
 
-    def candidates(self) -> list[Candidate]:
+    def candidates(self, least_score: float = _LEAST_SCORE) -> list[Candidate]:
         """The squares that score well and do not overlap a better one at their level, best first."""
         found: list[Candidate] = []
         for level, (scores, _) in self._levels.items():
-            peaks = np.argwhere((scores == maximum_filter(scores, 5)) & (scores > _LEAST_SCORE))
+            peaks = np.argwhere((scores == maximum_filter(scores, 5)) & (scores > least_score))
             found += [self._at(level, row, column) for row, column in peaks.tolist()]
         kept: list[Candidate] = []
         for candidate in sorted(found, key=lambda each: -each.score):

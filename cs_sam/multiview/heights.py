@@ -16,15 +16,20 @@ _DEPTHS_MM = (150, 2500)
 _MOST_PLANES = 260
 
 
-def aligned(eyes: Sequence[Eye], board_z_mm: float) -> list[Eye]:
-    """The views, shifted so that they agree on the board. Those that agree with no other are left out."""
+def aligned(eyes: Sequence[Eye], board_z_mm: float, edge_mm: float) -> list[Eye]:
+    """The views, shifted so that they agree on the board and the top faces. Those that agree with none are left out.
+
+    On either plane alone, what lies in the other agrees at a false shift, and on a crowded board more strongly.
+    """
     coarse = [eye.coarser(0.5) for eye in eyes]
     pixel_mm = np.median([(eye.base_T_camera[2, 3] - board_z_mm) / eye.matrix[0, 0] for eye in coarse])
     grid = grid_over(coarse, board_z_mm, float(pixel_mm))
-    spectra = [fft.rfft2(eye.laid(eye.texture, grid, board_z_mm)) for eye in coarse]
+    spectra = [
+        fft.rfft2([eye.laid(eye.texture, grid, z) for z in (board_z_mm, board_z_mm + edge_mm)]) for eye in coarse
+    ]
     shifts, peaks = np.zeros((len(eyes), len(eyes), 2)), np.zeros((len(eyes), len(eyes)))
     for a, b in zip(*np.triu_indices(len(eyes), 1), strict=True):
-        product = spectra[a] * spectra[b].conj()
+        product = (spectra[a] * spectra[b].conj()).sum(axis=0)
         correlation = fft.irfft2(product / np.sqrt(np.abs(product) + 1e-9), grid.size[::-1])
         shifts[a, b], peaks[a, b] = _peak(fft.fftshift(correlation), grid.cell_mm)
     shifts, linked = shifts - shifts.swapaxes(0, 1), np.maximum(peaks, peaks.T) > _LEAST_PEAK

@@ -52,7 +52,7 @@ class Sighting:
 
     def pairs(self, growth: int = 0) -> Floats:
         """Evidence for two facing sides at each shift, with each moved out by some cells: (2, turns, offsets)."""
-        moved = np.roll(self.edges, -growth, axis=2)
+        moved = np.roll(self.edges, -growth, axis=2) if growth else self.edges
         pairs: Floats = moved[:2] + moved[2:, :, ::-1]
         return pairs
 

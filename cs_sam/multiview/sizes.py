@@ -23,7 +23,7 @@ class Sizes:
 
 
 def survey_of(eyes: list[Eye], sizes: Sizes) -> Survey:
-    return Survey(aligned(eyes, sizes.board_z_mm), sizes.board_z_mm, sizes.edge_mm)
+    return Survey(aligned(eyes, sizes.board_z_mm, sizes.edge_mm), sizes.board_z_mm, sizes.edge_mm)
 
 
 def discover(

@@ -8,15 +8,16 @@ import numpy as np
 
 from woodencube.cs_sam.multiview.adjustment import Adjustment, adjust
 from woodencube.cs_sam.multiview.discovery import Candidate, Survey
+from woodencube.cs_sam.multiview.keys import key_views
 from woodencube.cs_sam.multiview.planes import Eye
 from woodencube.cs_sam.multiview.sightings import Sighting, common_shift, sight
 from woodencube.cs_sam.multiview.sizes import Sizes, better_sizes, discover, survey_of
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.camera import View
 
-_KEY_VIEWS = 8
 _BEVEL_MM = 1.0
 _THREADS = 4
+_FAINT_SCORE, _PLAIN_EDGES = 0.3, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,23 +51,33 @@ def solve(
     stations: Sequence[Station], edge_mm: float | None, board_z_mm: float | None, seeds: Seeds, *, lend: bool = True
 ) -> Solution | None:
     """None if no cube is found. The sizes are estimated where they are not given, or are wrong."""
-    keys = _key_stations([station.view for station in stations])
+    views, images = [station.view for station in stations], dict[int, Rgb]()
     with ThreadPoolExecutor(_THREADS) as pool:
-        images = dict(zip(keys, pool.map(lambda index: stations[index].read(), keys), strict=True))
-        eyes = list(pool.map(lambda index: Eye.of(images[index], stations[index].view), keys))
-        views = [station.view for station in stations]
+
+        def eye(index: int) -> Eye:
+            images[index] = stations[index].read()
+            return Eye.of(images[index], views[index])
 
         def look(index: int, view: View | None = None) -> list[Sighting]:
             image = images[index] if index in images else stations[index].read()
             return sight(image, view or views[index], anchors, sizes.edge_mm)
 
+        keys = key_views(views, None if board_z_mm is None else board_z_mm + (edge_mm or 0))
+        eyes = list(pool.map(eye, keys))
         first, survey, found = discover(eyes, edge_mm, board_z_mm)
         if first is None:
             return None
         sizes = first
+        if survey and board_z_mm is None:  # only now is it known what each view covers
+            more = [index for index in key_views(views, sizes.board_z_mm + sizes.edge_mm) if index not in keys]
+            if more:
+                keys, eyes = keys + more, [*eyes, *pool.map(eye, more)]
+                found = (survey := survey_of(eyes, sizes)).candidates()
         for rounds_left in (2, 1, 0):
             if not (candidates := found + seeds(survey, found, sizes)):
                 return None
+            if survey:
+                candidates += _faint(survey, candidates, [(images[index], views[index]) for index in keys], sizes)
             heights_mm = [sizes.board_z_mm + each.level * sizes.edge_mm for each in candidates]
             anchors = np.insert([each.pose for each in candidates], 2, heights_mm, axis=1)
             seen = dict(zip(keys, pool.map(look, keys), strict=True))
@@ -99,15 +110,18 @@ def solve(
     )
 
 
-def _key_stations(views: Sequence[View]) -> list[int]:
-    """A few views, each as far as can be from those before it."""
-    positions = np.array([view.position_mm for view in views])
-    keys = [int(positions[:, 2].argmax())]
-    while len(keys) < min(_KEY_VIEWS, len(views)):
-        distances = np.linalg.norm(positions[:, None] - positions[keys], axis=2).min(axis=1)
-        distances[keys] = -1
-        keys.append(int(distances.argmax()))
-    return sorted(keys)
+def _faint(survey: Survey, known: list[Candidate], shots: list[tuple[Rgb, View]], sizes: Sizes) -> list[Candidate]:
+    """Squares that score badly, as at the rim of a sweep where there is little parallax, but show all their edges."""
+    weak = [each for each in survey.candidates(_FAINT_SCORE) if each.level == 1 and survey.is_free(each, known)]
+    if not weak:
+        return []
+    anchors = np.insert([each.pose for each in weak], 2, sizes.board_z_mm + sizes.edge_mm, axis=1)
+    strengths: list[list[float]] = [[] for _ in weak]
+    for each in (each for image, view in shots for each in sight(image, view, anchors, sizes.edge_mm) if each.whole):
+        strengths[each.cube].append(each.read(np.zeros(2), 0.03 * sizes.edge_mm).strengths.min())
+    return [
+        each for each, seen in zip(weak, strengths, strict=True) if len(seen) > 1 and np.median(seen) > _PLAIN_EDGES
+    ]
 
 
 def _adjust(
