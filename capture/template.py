@@ -12,6 +12,7 @@ from woodencube.capture.calibration import Target
 from woodencube.capture.camera import CameraConfig
 from woodencube.capture.cell import Calibrating, Rig
 from woodencube.capture.sweep import Focus, Sweep
+from woodencube.dataset.files import write_atomic
 from woodencube.geometry.errors import WoodenCubeError
 
 _HEAD = """\
@@ -52,12 +53,9 @@ def cell_template() -> str:
 
 
 def write_template(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(cell_template())
-    except FileExistsError:
-        raise WoodenCubeError(f"{path} exists, and was left as it is. Name another file, or move it away.") from None
+    if path.exists():
+        raise WoodenCubeError(f"{path} exists, and was left as it is. Name another file, or move it away.")
+    write_atomic(path, cell_template())
 
 
 def _toml(value: object) -> str:

@@ -14,7 +14,7 @@ from woodencube.cs_sam.weights import fingerprint
 from woodencube.dataset.files import file_digest, text_digest
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.formats import dota
-from woodencube.dataset.formats.sheets import Sheet, raise_faults
+from woodencube.dataset.formats.sheets import Sheet
 from woodencube.dataset.images import check_image, image_size, images_in, read_image
 from woodencube.dataset.labels import DOUBTED
 from woodencube.dataset.pairing import ImageFinder, clash, marks_in, same_marks, stems_of
@@ -23,7 +23,7 @@ from woodencube.dataset.records import Origin
 from woodencube.dataset.sources import read_source, walk
 from woodencube.dataset.store import Dataset
 from woodencube.geometry.boxes import envelope
-from woodencube.geometry.errors import ModelError, WoodenCubeError
+from woodencube.geometry.errors import ModelError, WoodenCubeError, refuse
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ def prompts_in(sheet: Sheet, image: Path | None = None) -> list[Prompt]:
                 prompts[-1].check(shape)
         except WoodenCubeError as error:
             faults.append(f"{sheet.title}, {mark.place}: {error}")
-    raise_faults(sheet.source, faults)
+    refuse(faults)
     return prompts
 
 

@@ -9,12 +9,12 @@ from woodencube.dataset.files import read_text, write_atomic
 from woodencube.dataset.folders import list_files, stem_key
 from woodencube.dataset.formats import dota, ucas_aod, voc
 from woodencube.dataset.formats.outlines import as_quad
-from woodencube.dataset.formats.sheets import Classes, Sheet, raise_faults
+from woodencube.dataset.formats.sheets import Classes, Sheet
 from woodencube.dataset.images import IMAGE_SUFFIXES
 from woodencube.dataset.labels import Label
 from woodencube.dataset.splits import Split, write_splits
 from woodencube.dataset.store import Dataset
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.errors import WoodenCubeError, refuse
 
 _Entries = Iterator[tuple[str, Path, Path, Split]]
 """Each image's stem in the dataset, its file, its label file and its split."""
@@ -28,7 +28,7 @@ def link_aerial(source: Path, layout: str, target: Path) -> Path:
     for stem, image, labels, split in entries(source):
         link = dataset.images_dir / f"{stem}{image.suffix}"
         (sheet,) = read(labels, lambda _: ())
-        raise_faults(labels, sheet.faults)
+        refuse(sheet.faults)
         text = dota.format_labels(Label(as_quad(mark.points), mark.name, mark.difficulty) for mark in sheet.marks)
         with dataset.lock:
             if not dataset.label_path(stem).exists() or read_text(dataset.label_path(stem)) != text:

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from woodencube.dataset.files import read_text, write_atomic
 from woodencube.dataset.formats import dota
-from woodencube.dataset.table import BoxTable, class_key, refuse
+from woodencube.dataset.table import BoxTable, class_key
 from woodencube.geometry.boxes import untangled
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.errors import WoodenCubeError, refuse
 
 _PREFIX = "Task1_"
 _NOT_IN_FILE_NAMES = {ord(each): f"%{ord(each):02X}" for each in '%/\\:*?"<>|'}
@@ -25,6 +25,12 @@ def detection_files(folder: Path) -> list[Path]:
 
 def detection_path(folder: Path, name: str) -> Path:
     return folder / f"{_PREFIX}{name.translate(_NOT_IN_FILE_NAMES)}.txt"
+
+
+def refuse_other_detections(folder: Path, names: Sequence[str]) -> None:
+    own = {detection_path(folder, name) for name in names}
+    if others := [path for path in detection_files(folder) if path not in own]:
+        raise WoodenCubeError(f"{others[0]} is another detector's, and would be scored too; choose another --out.")
 
 
 def read_detections(paths: Sequence[Path]) -> BoxTable:
@@ -54,9 +60,10 @@ def read_detections(paths: Sequence[Path]) -> BoxTable:
     )
 
 
-def write_detections(folder: Path, table: BoxTable) -> None:
+def write_detections(folder: Path, table: BoxTable, write: Callable[[Path, str], None] = write_atomic) -> None:
     """One file for each class, also for those with no detection."""
     assert table.scores is not None
+    refuse_other_detections(folder, table.names)
     stems = [stem if dota.split_fields(stem) == [stem] else dota.in_quotes(stem) for stem in table.stems]
     for kind, name in enumerate(table.names):
         rows = np.flatnonzero(table.kind == kind)
@@ -66,7 +73,7 @@ def write_detections(folder: Path, table: BoxTable) -> None:
                 table.image[rows], table.scores[rows].tolist(), table.quads[rows], strict=True
             )
         )
-        write_atomic(detection_path(folder, name), "".join(lines))
+        write(detection_path(folder, name), "".join(lines))
 
 
 def _numbers(fields: list[str], line: str) -> list[float]:

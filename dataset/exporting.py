@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from woodencube.dataset.cubes import is_unnamed
-from woodencube.dataset.files import copy_atomic, write_atomic
+from woodencube.dataset.files import copy_atomic, holds, write_atomic
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.formats import dota
 from woodencube.dataset.formats.bundles import Bundle, Page
@@ -121,4 +121,4 @@ def _already_there(out: Path, bundle: Bundle) -> set[str]:
 
 
 def _holds(path: Path, content: str | Path) -> bool:
-    return filecmp.cmp(path, content, False) if isinstance(content, Path) else path.read_bytes() == content.encode()
+    return filecmp.cmp(path, content, False) if isinstance(content, Path) else holds(path, content)

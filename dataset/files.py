@@ -31,6 +31,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno:  # a full disk names no file, and other faults name the partial one
+            error.filename, error.filename2 = str(path), None
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -38,6 +42,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_atomic(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_new(path: Path, content: str | bytes) -> None:
+    """Write a file, unless an interrupted run has. One with other content is never replaced."""
+    if not path.exists():
+        write_atomic(path, content)
+    elif not holds(path, content):
+        raise WoodenCubeError(f"{path} is there with other content; delete it, or choose another --out.")
+
+
+def holds(path: Path, content: str | bytes) -> bool:
+    return path.read_bytes() == (content.encode() if isinstance(content, str) else content)
 
 
 def copy_atomic(source: Path, target: Path) -> None:

@@ -19,7 +19,7 @@ from woodencube.dataset.formats.classes import read_classes
 from woodencube.dataset.formats.dota import FINE_DECIMALS
 from woodencube.dataset.formats.outlines import as_quad, is_quad
 from woodencube.dataset.formats.registry import FORMATS
-from woodencube.dataset.formats.sheets import Sheet, raise_faults
+from woodencube.dataset.formats.sheets import Sheet
 from woodencube.dataset.images import IMAGE_SUFFIXES, check_image
 from woodencube.dataset.labels import Label
 from woodencube.dataset.layouts import folders_below, images_near, images_under, listed_splits
@@ -28,7 +28,7 @@ from woodencube.dataset.sources import Source, read_source, walk
 from woodencube.dataset.splits import Split, read_splits, write_splits
 from woodencube.dataset.store import Dataset
 from woodencube.geometry.boxes import canonical_quad
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.errors import WoodenCubeError, refuse
 
 _NO_STEM = re.compile(r'^\.|^$|[\x00-\x1f\ud800-\udc7f/<>:"|?*]')
 _MOST_STEM_BYTES = 240
@@ -109,8 +109,9 @@ def import_source(
         if entry.split:
             splits[stem] = entry.split
     if splits:
-        held = read_splits(dataset.root)
-        write_splits(dataset.root, splits | held)
+        with dataset.lock:
+            held = read_splits(dataset.root)
+            write_splits(dataset.root, splits | held)
         result.splits.update(held.get(stem, split) for stem, split in splits.items())
         if moved := sum(held.get(stem, split) != split for stem, split in splits.items()):
             result.notes.append(f"Images that keep the split they had in the dataset, not the source's: {moved}")
@@ -206,7 +207,7 @@ class _Importer:
     def add(self, entry: Entry) -> str:
         """Returns the image's stem in the dataset."""
         sheet = entry.sheet
-        raise_faults(sheet.source, sheet.faults)
+        refuse(sheet.faults)
         if _NO_STEM.search(entry.stem) or len(entry.stem.encode(errors="replace")) > _MOST_STEM_BYTES:
             raise WoodenCubeError(f"{sheet.title}: {entry.stem!r} cannot be the name of a file on every system")
         key = stem_key(entry.stem)

@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.formats.sheets import Mark, Sheet, Size, raise_faults
+from woodencube.dataset.formats.sheets import Mark, Sheet, Size
 from woodencube.dataset.images import IMAGE_SUFFIXES, image_header, image_size
 from woodencube.dataset.splits import Split
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.errors import WoodenCubeError, refuse
 
 IMAGES_FOLDER = re.compile(r"(all|jpeg|png)?(images?|imgs?)\b", re.IGNORECASE)
 _SUFFIXES = IMAGE_SUFFIXES | {".webp", ".gif"}
@@ -73,7 +73,7 @@ class ImageFinder:
 
 def marks_in(sheet: Sheet, image: Path | None) -> list[Mark]:
     """A sheet's objects in pixels of the upright image. Raises the sheet's faults."""
-    raise_faults(sheet.source, sheet.faults)
+    refuse(sheet.faults)
     if not sheet.marks:
         return []
     if not image:

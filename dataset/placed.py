@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from woodencube.dataset.files import read_text
-from woodencube.dataset.formats.sheets import class_name, number, raise_faults
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.dataset.formats.sheets import class_name, number
+from woodencube.geometry.errors import WoodenCubeError, refuse
 
 _COLUMNS = ("class", "x", "y", "z", "a")
 
@@ -54,5 +54,5 @@ def read_placed(path: Path, scenes: list[str]) -> dict[str, list[Placed]]:
             )
         except WoodenCubeError as error:
             faults.append(f"{path}, line {line}: {error}")
-    raise_faults(path, faults or ([] if placed else [f"{path} lists no cubes"]))
+    refuse(faults or ([] if placed else [f"{path} lists no cubes"]))
     return placed

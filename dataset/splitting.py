@@ -10,9 +10,9 @@ from woodencube.dataset.folders import stem_key
 from woodencube.dataset.related import families, identical_files, recorded_groups
 from woodencube.dataset.splits import SPLITS, Split, read_splits, write_splits
 from woodencube.dataset.store import Dataset
-from woodencube.dataset.table import BoxTable, label_files, read_table, refuse
+from woodencube.dataset.table import BoxTable, label_files, read_table
 from woodencube.geometry.arrays import Floats, Ints
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.errors import WoodenCubeError, refuse
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +37,10 @@ def split_dataset(
     table = read_table(label_files(dataset.labels_dir))
     if not table.stems and not images.files:
         raise WoodenCubeError(f"{dataset.root} is not a dataset: it has nothing in images/ or labelTxt/.")
-    known = {} if afresh else read_splits(dataset.root)
-    result = deal_images(dataset.root, list(images.files.values()), table, ratios, known, seed)
-    write_splits(dataset.root, result.splits)
+    with dataset.lock:
+        known = {} if afresh else read_splits(dataset.root)
+        result = deal_images(dataset.root, list(images.files.values()), table, ratios, known, seed)
+        write_splits(dataset.root, result.splits)
     return result
 
 

@@ -12,9 +12,7 @@ from woodencube.dataset.folders import list_files
 from woodencube.dataset.formats import dota
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.boxes import untangled
-from woodencube.geometry.errors import WoodenCubeError
-
-_MOST_FAULTS = 20
+from woodencube.geometry.errors import WoodenCubeError, refuse
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +73,3 @@ def read_table(paths: Iterable[Path], faults: list[str] | None = None) -> BoxTab
     rank = np.argsort(np.argsort(np.array(list(names), dtype=object)))
     quads = untangled(np.frombuffer(corners).reshape(-1, 4, 2))
     return BoxTable(stems, sorted(names), image, rank[kind], quads, difficulty > 0)
-
-
-def refuse(faults: list[str]) -> None:
-    """Raise with the first of these faults, if there are any."""
-    if faults:
-        more = [f"... and {len(faults) - _MOST_FAULTS} more"] if len(faults) > _MOST_FAULTS else []
-        raise WoodenCubeError("\n".join(faults[:_MOST_FAULTS] + more))

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from woodencube.dataset.files import write_atomic
+from woodencube.dataset.files import write_new
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.formats import dota
 from woodencube.dataset.images import read_image
@@ -103,10 +103,10 @@ class Tiler:
             shares = self._tiling.shares_inside(quads, place, image.shape).round(9)
             held |= shares >= _LEAST_SHARE
             pixels = cv2.cvtColor(self._tiling.cut(image, place), cv2.COLOR_RGB2BGR)
-            _write_new(self._target.images_dir / f"{place.stem}.png", cv2.imencode(".png", pixels)[1].tobytes())
+            write_new(self._target.images_dir / f"{place.stem}.png", cv2.imencode(".png", pixels)[1].tobytes())
             if labels is not None:
                 text = dota.format_labels(_tile_labels(labels, shares, place))
-                _write_new(self._target.label_path(place.stem), text.encode())
+                write_new(self._target.label_path(place.stem), text.encode())
             stems.append(place.stem)
         self._tiles[path.stem] = stems
         if not held.all():
@@ -114,14 +114,16 @@ class Tiler:
 
     def finish(self) -> None:
         """Hand each image's split and scene on to its tiles."""
-        record, root = SplitsRecord.of(self._target.root), self._source.root
-        splits = {stem_key(stem): split for stem, split in read_splits(root).items()}
-        for family in families(self._tiles, recorded_groups(root, self._tiles).values()):
-            for stem in family:
-                record.groups |= dict.fromkeys(self._tiles[stem], family[0])
-                if split := splits.get(stem_key(stem)):
-                    record.splits |= dict.fromkeys(self._tiles[stem], split)
-        record.save_in(self._target.root)
+        splits = {stem_key(stem): split for stem, split in read_splits(self._source.root).items()}
+        related = families(self._tiles, recorded_groups(self._source.root, self._tiles).values())
+        with self._target.lock:
+            record = SplitsRecord.of(self._target.root)
+            for family in related:
+                for stem in family:
+                    record.groups |= dict.fromkeys(self._tiles[stem], family[0])
+                    if split := splits.get(stem_key(stem)):
+                        record.splits |= dict.fromkeys(self._tiles[stem], split)
+            record.save_in(self._target.root)
 
 
 def merge_detections(tiled: BoxTable, most_iou: float = 0.1) -> BoxTable:
@@ -144,10 +146,3 @@ def _tile_labels(labels: Sequence[Label], shares: Floats, place: TilePlace) -> I
     for index in np.flatnonzero(shares >= _LEAST_SHARE).tolist():
         label = labels[index]
         yield Label(place.from_source(label.quad), label.name, label.difficulty if shares[index] == 1 else _CUT)
-
-
-def _write_new(path: Path, content: bytes) -> None:
-    if not path.exists():
-        write_atomic(path, content)
-    elif path.read_bytes() != content:
-        raise WoodenCubeError(f"{path} is there with other content; delete it, or choose another --out.")

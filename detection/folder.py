@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from woodencube.dataset.detections import detection_files, detection_path, write_detections
+from woodencube.dataset.detections import detection_files, refuse_other_detections, write_detections
 from woodencube.dataset.files import replacing, write_atomic
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.formats import dota
@@ -97,9 +97,7 @@ class Results:
     faults: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        own = {detection_path(self.folder, name) for name in self.detector.card.classes}
-        if others := [path for path in detection_files(self.folder) if path not in own]:
-            raise WoodenCubeError(f"{others[0]} is another detector's, and would be scored too; choose another --out.")
+        refuse_other_detections(self.folder, self.detector.card.classes)
 
     def add_file(self, path: Path, viewpoint: Viewpoint | None = None) -> None:
         """A fault fails this image alone."""

@@ -1,5 +1,7 @@
 """The errors that commands show to people."""
 
+_MOST_FAULTS = 20
+
 
 class WoodenCubeError(Exception):
     """A fault in the input or the set-up. The message names the cause and the remedy."""
@@ -7,3 +9,10 @@ class WoodenCubeError(Exception):
 
 class ModelError(WoodenCubeError):
     """A network cannot be found, loaded or run, so no image can be done."""
+
+
+def refuse(faults: list[str]) -> None:
+    """Raise with the first of these faults, if there are any."""
+    if faults:
+        more = [f"... and {len(faults) - _MOST_FAULTS} more"] if len(faults) > _MOST_FAULTS else []
+        raise WoodenCubeError("\n".join(faults[:_MOST_FAULTS] + more))

@@ -31,9 +31,10 @@ class Sample:
     truth: list[Label]
 
     def write(self, folder: Path, stem: str) -> None:
+        """The prompts go last, so a sample that has them is whole."""
         write_image(folder / "images" / f"{stem}.png", self.image)
-        write_atomic(folder / "prompts" / f"{stem}.txt", dota.format_labels(self.prompts))
         write_atomic(folder / "truth" / f"{stem}.txt", dota.format_labels(self.truth))
+        write_atomic(folder / "prompts" / f"{stem}.txt", dota.format_labels(self.prompts))
 
 
 def make_sample(seed: int, scene: Scene | None = None, width: int = 1224) -> Sample:

@@ -11,9 +11,9 @@ import numpy as np
 
 from woodencube.dataset.files import read_text
 from woodencube.dataset.formats.bundles import Bundle
-from woodencube.dataset.formats.sheets import Classes, Mark, Sheet, raise_faults
+from woodencube.dataset.formats.sheets import Classes, Mark, Sheet
 from woodencube.dataset.labels import Label
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.errors import WoodenCubeError, refuse
 
 _HEADER = re.compile(r"#( |$)|[a-z][a-z_ ]*:(?!(.* ){8})|x1\W+y1\W+x2\b", re.IGNORECASE)
 _FIELD = re.compile(r'"((?:[^"]|"")*)"(?![^\s,;])|([^\s,;]+)')
@@ -55,7 +55,7 @@ def parse_lines(path: Path, parse: Callable[[list[str]], T]) -> dict[int, T]:
             parsed[number] = parse(fields)
         except WoodenCubeError as error:
             faults.append(f"{path}, line {number}: {error}")
-    raise_faults(path, faults)
+    refuse(faults)
     return parsed
 
 

@@ -18,7 +18,6 @@ Size = tuple[int, int]
 Classes = Callable[[Path], Sequence[str]]
 """The class names, in the order of their ids, that hold for a label file. Empty if none are known."""
 
-_MOST_FAULTS = 20
 _MOST_PX = 1e7
 
 
@@ -78,13 +77,6 @@ class Sheet:
 
     def leave_out(self, place: str, kind: str) -> None:
         self.left_out.append(f"{self.title}, {place}: left out, as no box is made of a shape of type {kind!r}")
-
-
-def raise_faults(path: Path, faults: list[str]) -> None:
-    if len(faults) > _MOST_FAULTS:
-        faults = [*faults[:_MOST_FAULTS], f"{path}: {len(faults) - _MOST_FAULTS} more faults"]
-    if faults:
-        raise WoodenCubeError("\n".join(faults))
 
 
 def class_name(value: Any) -> str:
