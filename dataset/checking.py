@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from woodencube.dataset.corrections import correction_path
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import image_size, read_image
 from woodencube.dataset.related import identical_files, recorded_groups
@@ -75,6 +76,8 @@ class Checker:
 
     def _check_records(self, present: set[str]) -> None:
         root = self._dataset.root
+        if correction_path(self._dataset).exists():
+            self.faults["An unfinished correction"].append("Some views lack it; cube-annotate name finishes it")
         for path in self._images.files.values():
             try:
                 self._dataset.record(path.stem)

@@ -61,6 +61,10 @@ class SolvedView(BaseModel, extra="forbid"):
     dissents: dict[int, Dissent] = {}
 
     @property
+    def stem(self) -> str:
+        return Path(self.image).stem
+
+    @property
     def view(self) -> View:
         return View(self.camera, self.camera_in_base.pose)
 
@@ -106,9 +110,13 @@ def cubes_path(root: Path, scene: str) -> Path:
     return root / "scenes" / "cubes" / f"{scene}.json"
 
 
+def solved_scenes(root: Path) -> list[str]:
+    return sorted(path.stem for path in (root / "scenes" / "cubes").glob("[!.]*.json"))
+
+
 def read_cubes(root: Path) -> dict[str, SceneCubes]:
     """The solved scenes of a dataset, by name."""
-    return {path.stem: SceneCubes.load(path) for path in sorted(cubes_path(root, "any").parent.glob("[!.]*.json"))}
+    return {name: SceneCubes.load(cubes_path(root, name)) for name in solved_scenes(root)}
 
 
 def seen_shares(view: View, corners_mm: Floats) -> tuple[Floats, Floats]:

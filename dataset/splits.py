@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, get_args
 
+from woodencube.dataset.folders import stem_key
 from woodencube.dataset.records import Versioned
+from woodencube.geometry.errors import WoodenCubeError
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -28,6 +30,13 @@ class SplitsRecord(Versioned):
 def read_splits(root: Path) -> dict[str, Split]:
     """Each image's split by its stem. Empty if the dataset has not been split."""
     return SplitsRecord.of(root).splits
+
+
+def keys_in_split(root: Path, split: Split, splits: Mapping[str, Split] | None = None) -> set[str]:
+    """The :func:`stem_key` of each image of a split: of ``splits``, or of the dataset's own."""
+    if not (keys := {stem_key(stem) for stem, each in (splits or read_splits(root)).items() if each == split}):
+        raise WoodenCubeError(f"{root} has no {split} split; make one with cube-dataset split.")
+    return keys
 
 
 def write_splits(root: Path, splits: Mapping[str, Split]) -> None:

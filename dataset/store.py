@@ -14,7 +14,11 @@ from woodencube.dataset.formats import dota
 from woodencube.dataset.images import IMAGE_SUFFIXES, image_size
 from woodencube.dataset.labels import Label
 from woodencube.dataset.records import ImageRecord, LabelRecord, Origin
+from woodencube.geometry.arrays import Floats
 from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.overlap import polygon_iou
+
+_SAME_OBJECT_IOU = 0.3
 
 
 class StaleRevision(WoodenCubeError):
@@ -135,14 +139,15 @@ class Dataset:
                 return False
             record = ImageRecord.load(self._record_path(stem))
             record.origin, record.labels_digest = origin, text_digest(text)
-            record.labels = [_record_of(label) for label in labels]
             record.accepted = record.reviewed_digest = None
-            # In this order, a crash between any two writes leaves a label file that is known as the machine's.
+            # In this order, a crash between any two writes leaves a label file whose lines are known as the machine's.
             record.replaced_digest = file_digest(path) if path.exists() else None
+            entries = [_record_of(label) for label in labels]
+            record.labels = [*record.labels, *entries] if record.replaced_digest else entries
             record.save(self._record_path(stem))
             write_atomic(path, text)
             if record.replaced_digest:
-                record.replaced_digest = None
+                record.labels, record.replaced_digest = entries, None
                 record.save(self._record_path(stem))
         return True
 
@@ -189,7 +194,9 @@ class Dataset:
                 return
             fresh, known = {label.cube: label for label in projected}, {entry.cube for entry in record.labels}
             kept = [label if label.cube is None else fresh.get(label.cube) for label in labels]
-            updated = [label for label in kept if label] + [label for label in projected if label.cube not in known]
+            drawn = np.reshape([label.quad for label in labels if label.cube is None], (-1, 4, 2))
+            added = [each for each in projected if each.cube not in known and not _among(each, drawn)]
+            updated = [label for label in kept if label] + added
             if record.origin and self.write_machine_labels(stem, updated, record.origin):
                 return
             text = "".join(
@@ -248,6 +255,11 @@ def _record_of(label: Label) -> LabelRecord:
     return LabelRecord(
         line=_line(label), **{name: getattr(label, name) for name in LabelRecord.model_fields if name != "line"}
     )
+
+
+def _among(label: Label, quads: Floats) -> bool:
+    """Whether one of these outlines is of the same object."""
+    return any(polygon_iou(label.quad, quad) > _SAME_OBJECT_IOU for quad in quads)
 
 
 def _same(a: Label, b: Label) -> bool:

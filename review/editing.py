@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 
 from woodencube.dataset import Label
-from woodencube.dataset.corrections import correct_cube, rename_cubes
-from woodencube.dataset.cubes import SceneCubes, cubes_path, is_unnamed, read_cubes
+from woodencube.dataset.corrections import correct_cube, finish_correction, rename_cubes
+from woodencube.dataset.cubes import SceneCubes, cubes_path, is_unnamed, read_cubes, solved_scenes
 from woodencube.dataset.files import file_digest
 from woodencube.dataset.formats.sheets import class_name
 from woodencube.dataset.records import Versioned
@@ -34,6 +33,7 @@ class Editor:
         self._catalogue, self._dataset = catalogue, catalogue.dataset
         self._classes_path = self._dataset.root / "meta" / ".classes.json"
         self._scene_of: dict[str, str] = {}
+        finish_correction(self._dataset)
 
     def sheet(self, stem: str) -> Sheet:
         self._catalogue.image(stem)
@@ -119,16 +119,16 @@ class Editor:
             self._keep_order([new if name == old else name for name in order if name != old or new not in order])
 
     def scene_names(self) -> list[str]:
-        return sorted(path.stem for path in cubes_path(self._dataset.root, "any").parent.glob("[!.]*.json"))
+        return solved_scenes(self._dataset.root)
 
     def scene(self, name: str) -> tuple[list[list[Tile]], list[str]]:
         """Each cube's labels across the views, and the scene's findings."""
         if name not in self.scene_names():
             return [], []
         record, cubes = SceneCubes.load(cubes_path(self._dataset.root, name)), defaultdict(list)
-        for stem, solved in zip(_stems(record), record.views, strict=True):
+        for solved in record.views:
             first_corners = solved.view.project(record.corners_mm(solved)[:, 0])
-            for tile in self._tiles_in(stem) if stem in self._catalogue.images else ():
+            for tile in self._tiles_in(solved.stem) if solved.stem in self._catalogue.images else ():
                 if tile.label.cube is not None and tile.label.cube < len(first_corners):
                     gaps_px = np.linalg.norm(canonical_quad(tile.label.quad) - first_corners[tile.label.cube], axis=1)
                     tile.turns = int(gaps_px.argmin())
@@ -169,7 +169,7 @@ class Editor:
         known = self._scene_of.get(stem)
         for name in sorted(self.scene_names(), key=lambda name: (name != known, not stem.startswith(name))):
             record = SceneCubes.load(cubes_path(self._dataset.root, name))
-            self._scene_of |= dict.fromkeys(stems := _stems(record), name)
+            self._scene_of |= dict.fromkeys(stems := [solved.stem for solved in record.views], name)
             if stem in stems:
                 return name, set(record.views[stems.index(stem)].dissents)
         return None
@@ -179,10 +179,6 @@ class Editor:
 
     def _keep_order(self, names: list[str]) -> None:
         ClassOrder(names=tuple(name for name in dict.fromkeys(names) if not is_unnamed(name))).save(self._classes_path)
-
-
-def _stems(record: SceneCubes) -> list[str]:
-    return [Path(solved.image).stem for solved in record.views]
 
 
 def _alike(some: Sequence[Label] | None, others: Sequence[Label] | None) -> bool:

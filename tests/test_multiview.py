@@ -1,7 +1,9 @@
 """Labelling from poses, on rendered scenes. No network runs, except for a prompt that is on no cube."""
 
 import json
+import shlex
 import shutil
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,9 +11,12 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from helpers import iou
+from scipy.spatial.distance import cdist
 
 from woodencube.capture.simulation import Scene, WoodenBlock
 from woodencube.capture.simulation.camera import SimulatedCamera, true_calibration
+from woodencube.capture.simulation.cell import simulated_cell
+from woodencube.capture.simulation.scene import KINDS
 from woodencube.cli import annotate
 from woodencube.cli import dataset as dataset_command
 from woodencube.dataset import DOUBTED, Dataset, Label
@@ -129,6 +134,43 @@ def test_with_no_prompts_groups_wait_for_names(data):
     assert "No cube is called unnamed-9" in cli("name", "out", "unnamed-9=x", status=1)
     assert "No cube is unnamed" in cli("name", "out", *(f"{group}={name}" for group, name in groups.items()))
     assert all(true.name == label.name and label.doubt < DOUBTED for true, label in pairs(root="out"))
+
+
+def test_a_later_recording_is_offered_the_classes_of_the_first():
+    run()
+    scene = json.loads(Path("data/scenes/s.json").read_text())
+    for frame in scene["frames"]:
+        shutil.copy(f"data/images/{frame['image']}", f"data/images/later-{frame['image']}")
+        frame["image"] = f"later-{frame['image']}"
+    Path("data/scenes/t.json").write_text(json.dumps(scene))
+    program, *offered = shlex.split(run("--preview").splitlines()[-1].removeprefix("Next:"))
+    assert program == "cube-annotate"
+    assert "No cube is unnamed" in cli(*offered)
+    assert [each.name for each in Dataset("data").labels("later-v1")] == [e.name for e in Dataset("data").labels("v1")]
+
+
+def test_labels_that_a_person_drew_in_one_view_name_the_cubes_of_all(data):
+    write_atomic(data.label_path("v0"), drawn := Path("data/truth/v0.txt").read_text())
+    assert "No class yet" not in cli("run", "data")
+    assert data.label_path("v0").read_text() == drawn
+    assert all(true.name == label.name and label.doubt < DOUBTED for true, label in pairs())
+    cli("name", "data", "hole=drilled")
+    assert len(data.labels("v0")) == len(drawn.splitlines())
+
+
+def test_every_cube_of_a_crowded_board_is_found_though_no_view_shows_them_all():
+    with simulated_cell(0.33) as world:
+        world.cubes, world.cell = 30, world.cell.with_sweep(arrangements=1, views=24)
+        world.scene = lambda _, scene=world.scene: scene("scene_5")
+        world.record(Path("crowd"))
+    cli("run", "crowd")
+    found = [(cube.x_mm, cube.y_mm) for cube in read_cubes(Path("crowd"))["scene_0001"].cubes]
+    blocks = world.scene("").blocks
+    assert Counter(block.kind for block in blocks) == dict.fromkeys(KINDS, 3)
+    assert cdist(found, [(block.x_mm, block.y_mm) for block in blocks]).min(axis=1).max() < 2
+    for path in Path("crowd/truth").iterdir():
+        labels = Dataset("crowd").labels(path.stem)
+        assert all(max(iou(x.quad, e.quad) for x in labels) > 0.9 for e in dota.read_labels(path) if not e.difficulty)
 
 
 def test_an_unprompted_cube_is_not_background():

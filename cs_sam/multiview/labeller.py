@@ -9,20 +9,22 @@ import numpy as np
 
 from woodencube.cs_sam.annotator import Annotator
 from woodencube.cs_sam.batch import Labeller, Outcome, Status, attempt, prompts_in
-from woodencube.cs_sam.multiview.looks import group_of
 from woodencube.cs_sam.multiview.naming import Hints
 from woodencube.cs_sam.multiview.scene_jobs import SceneJob, stations_of
 from woodencube.cs_sam.multiview.solver import Station, solve
 from woodencube.cs_sam.multiview.verdict import record_of
 from woodencube.cs_sam.prompts import Prompt
-from woodencube.dataset.cubes import SceneCubes, cubes_path, is_unnamed
+from woodencube.dataset.corrections import finish_correction, project_cubes
+from woodencube.dataset.cubes import SceneCubes, cubes_path, is_unnamed, solved_scenes
 from woodencube.dataset.files import file_digest, text_digest
 from woodencube.dataset.images import image_size, read_image
 from woodencube.dataset.labels import Label
+from woodencube.dataset.likeness import likest
 from woodencube.dataset.records import Origin
 from woodencube.dataset.scenes import SceneRecord
 from woodencube.dataset.store import Dataset
 from woodencube.geometry.arrays import Rgb
+from woodencube.geometry.boxes import envelope
 from woodencube.geometry.errors import WoodenCubeError
 
 _NO_CUBE = "the other views show no cube here, so this label stands in this view alone"
@@ -33,19 +35,21 @@ class SceneLabeller:
 
     def __init__(self, annotator: Annotator, dataset: Dataset) -> None:
         self._annotator, self._dataset = annotator, dataset
-        self._groups: dict[str, list[int]] = {}
-        self._read: set[Path] = set()
+        self._groups: dict[str, list[list[int]]] = {}
+        """The looks of each group's first member."""
+        self._read: set[str] = set()
 
     def do(self, job: SceneJob, *, preview: bool = False) -> tuple[list[Outcome], list[str]]:
         """Each image's outcome, and the scene's findings. A fault in an image's files fails that image alone."""
         dataset, path = self._dataset, cubes_path(self._dataset.root, job.name)
+        finish_correction(dataset)
         digests, prompts, faults = self._take_in(job)
         settings = self._annotator.settings
         inputs = text_digest(
             repr((version("woodencube"), job.scene, digests, prompts, job.placed, settings.shape, str(settings.model)))
         )
         record = SceneCubes.load(path) if path.exists() else None
-        stems = [Path(solved.image).stem for solved in record.views] if record else []
+        stems = [solved.stem for solved in record.views] if record else []
         origin, labels = Origin(method="scene", model="none", shape="cube", inputs=inputs), None
         done = (dataset.current_origin(stem) == origin or dataset.edited(stem) for stem in stems)
         if not (record and record.inputs == inputs and all(done)):
@@ -75,9 +79,12 @@ class SceneLabeller:
         outcomes = [
             attempt(dataset, shot.job.image, partial(write, shot.job.image), preview=preview) for shot in job.shots
         ]
-        if labels is not None and not any(outcome.image.name in faults for outcome in outcomes):
+        if labels is not None:
             with dataset.lock:
-                if SceneCubes.load(path) == record:  # nobody has corrected a cube meanwhile
+                finish_correction(dataset)
+                if (now := SceneCubes.load(path)) != record:  # a cube was corrected meanwhile
+                    project_cubes(dataset, now)
+                elif not any(outcome.image.name in faults for outcome in outcomes):
                     record.model_copy(update={"inputs": inputs}).save(path)
         return outcomes, record.findings
 
@@ -98,6 +105,8 @@ class SceneLabeller:
                     )
                 if shot.job.prompts:
                     prompts[image.name] = prompts_in(shot.job.prompts, image)
+                elif drawn := self._drawn_in(image):
+                    prompts[image.name] = drawn
                 digests[image.name] = file_digest(image)
                 self._dataset.add_image(image, digests[image.name])
             except (WoodenCubeError, PermissionError, FileNotFoundError) as error:
@@ -107,6 +116,12 @@ class SceneLabeller:
         if held != job.scene and shared & (digests.keys() - faults.keys()):
             job.scene.save(copy)
         return digests, prompts, faults
+
+    def _drawn_in(self, image: Path) -> list[Prompt]:
+        """The labels that a person has made in a view serve as its prompts."""
+        labels = self._dataset.labels(image.stem) if self._dataset.edited(image.stem) else None
+        own = (label for label in labels or () if label.cube is None and not is_unnamed(label.name))
+        return [Prompt(label.name, tuple(envelope(label.quad).tolist())) for label in own]
 
     def _solve(
         self, job: SceneJob, prompts: dict[str, list[Prompt]], faults: dict[str, WoodenCubeError]
@@ -135,10 +150,12 @@ class SceneLabeller:
             return None, {}
         names = [[shot.job.image.name for shot in run] for run in runs]
         record = record_of(solution, names, job.scene.cube_edge_mm, job.scene.board_z_mm)
-        unmatched = hints.name(record)
-        if sum(map(len, unmatched.values())) > sum(map(len, hints.prompts.values())) / 2:
+        given = {shot.job.image.name for shot in shots if shot.job.prompts}
+        unmatched = {name: left for name, left in hints.name(record).items() if name in given}
+        if sum(map(len, unmatched.values())) > sum(len(prompts[name]) for name in given) / 2:
             return None, {}  # what was prompted is not cubes
         with self._dataset.lock:
+            finish_correction(self._dataset)
             path = cubes_path(self._dataset.root, job.name)
             if path.exists():
                 _carry_over(SceneCubes.load(path), record)
@@ -162,18 +179,18 @@ class SceneLabeller:
         for scene in [*self._scenes_since(), record]:
             for cube in scene.cubes:
                 if is_unnamed(cube.name):
-                    self._groups.setdefault(cube.name, cube.looks)
+                    self._groups.setdefault(cube.name, [cube.looks])
         for cube in record.cubes:
             if not cube.name:
                 number = 1 + max((int(name.rpartition("-")[2]) for name in self._groups), default=0)
-                cube.name = group_of(cube.looks, self._groups) or f"unnamed-{number}"
-                self._groups.setdefault(cube.name, cube.looks)
+                cube.name = likest(cube.looks, self._groups) or f"unnamed-{number}"
+                self._groups.setdefault(cube.name, [cube.looks])
 
     def _scenes_since(self) -> list[SceneCubes]:
         """The solved scenes that this process has not read yet, such as those of the other processes."""
-        paths = set(cubes_path(self._dataset.root, "any").parent.glob("[!.]*.json")) - self._read
-        self._read |= paths
-        return [SceneCubes.load(path) for path in sorted(paths)]
+        names = [name for name in solved_scenes(self._dataset.root) if name not in self._read]
+        self._read.update(names)
+        return [SceneCubes.load(cubes_path(self._dataset.root, name)) for name in names]
 
 
 def _carry_over(old: SceneCubes, new: SceneCubes) -> None:

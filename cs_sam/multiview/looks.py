@@ -1,4 +1,4 @@
-"""Telling which cubes look alike, whatever their grain and however they are turned."""
+"""What is cut into a cube's top face, whatever its grain."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,12 @@ import numpy as np
 from woodencube.cs_sam.multiview.dissent import face_of
 from woodencube.cs_sam.multiview.planes import agreement, texture_of
 from woodencube.cs_sam.multiview.sightings import Sighting
+from woodencube.dataset.likeness import LOOK_CELLS
 from woodencube.geometry.arrays import Floats
 
-_CELLS, _MOST_VIEWS = 12, 8
+_MOST_VIEWS = 8
 _DEPTHS = np.linspace(-0.04, 0.48, 14)  # of an edge
 _GROOVE, _HOLE = 0.09, 0.28
-_ALIKE = 0.2  # strict: two groups are soon given one name, but a mixed group is a trap
 
 
 def looks_of(sightings: Sequence[Sighting], expected_mm: Sequence[Floats]) -> list[int]:
@@ -50,25 +50,7 @@ def looks_of(sightings: Sequence[Sighting], expected_mm: Sequence[Floats]) -> li
         (0.6 - scores.max(axis=0) / np.median(scores.max(axis=0)).clip(0.1)) / 0.2, (np.median(grey) - grey - 0.5) / 0.3
     )
     hole = np.maximum(hole, (depths - _HOLE) / 0.04 + 1).clip(0, 1)
-    cut = cv2.resize(np.maximum(depths / _GROOVE, hole).clip(0, 1), (_CELLS,) * 2, interpolation=cv2.INTER_AREA)
+    cut = cv2.resize(np.maximum(depths / _GROOVE, hole).clip(0, 1), (LOOK_CELLS,) * 2, interpolation=cv2.INTER_AREA)
     # How much of a hole's floor shows depends on the view, so only that there is one counts.
     drilled = cv2.blur(hole, (15, 15))[10:-10, 10:-10].max() > 0.3
     return [*(round(100 * value) for value in cut.ravel().tolist()), 100 * int(drilled)]
-
-
-def difference(looks: Sequence[int], others: Sequence[Sequence[int]]) -> Floats:
-    """From 0, to each of the others at its best turn. Mirror images differ."""
-    first, rest = np.array(looks) / 100, np.array(others) / 100
-    cut, cuts = first[:-1].reshape(_CELLS, _CELLS), rest[:, :-1].reshape(-1, _CELLS, _CELLS)
-    squares = [((np.rot90(cut, turns) - cuts) ** 2).mean(axis=(1, 2)) for turns in range(4)]
-    result: Floats = np.sqrt(np.min(squares, axis=0)) + np.abs(rest[:, -1] - first[-1])
-    return result
-
-
-def group_of(looks: Sequence[int], groups: dict[str, list[int]]) -> str | None:
-    """The group whose first member looks most like this, if any is alike."""
-    known = {name: each for name, each in groups.items() if each}
-    if not looks or not known:
-        return None
-    differences = difference(looks, list(known.values()))
-    return list(known)[differences.argmin()] if differences.min() < _ALIKE else None
