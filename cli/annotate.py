@@ -7,8 +7,17 @@ from typing import Any
 
 import click
 
-from woodencube.cli.console import Commands, count, device_option, say, warn, with_progress
-from woodencube.cli.dataset_formats import classes_option, format_option, some
+from woodencube.cli.console import Commands, count, say, say_next, some, warn, with_progress
+from woodencube.cli.options import (
+    FILE,
+    FILE_OR_FOLDER,
+    FOLDER,
+    NEW_FOLDER,
+    classes_option,
+    device_option,
+    format_option,
+    sam_option,
+)
 from woodencube.cli.review import review
 
 _DEMO_SEEDS = (3, 11, 14)
@@ -22,36 +31,20 @@ def main() -> None:
 
 main.add_command(review)
 
-_model_option = click.option(
-    "--model",
-    metavar="NAME|DIR|FILE",
-    help="SAM weights: a hub name, a folder or an original .pth.  [default: SAM 2.1 tiny]",
-)
-
 
 @main.command()
-@click.argument("images", type=click.Path(exists=True, path_type=Path))
+@click.argument("images", type=FILE_OR_FOLDER)
 @click.option(
     "--prompts",
-    type=click.Path(exists=True, path_type=Path),
+    type=FILE_OR_FOLDER,
     help="Boxes round the objects: a folder of label files, or one file, in any format that can be imported. "
     "Or a detector that finds them: a run of cube-train. With poses they are optional, and may cover any of the views.",
 )
+@click.option("--out", type=NEW_FOLDER, help="The dataset to write.  [default: IMAGES, if it is a recorded dataset]")
 @click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The dataset to write.  [default: IMAGES, if it is a recorded dataset]",
+    "--scenes", type=FOLDER, help="A folder of scene files with the camera's poses.  [default: IMAGES/scenes]"
 )
-@click.option(
-    "--scenes",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder of scene files with the camera's poses.  [default: IMAGES/scenes]",
-)
-@click.option(
-    "--placed",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A CSV of class, X, Y, Z, A for cubes that the arm placed or touched.",
-)
+@click.option("--placed", type=FILE, help="A CSV of class, X, Y, Z, A for cubes that the arm placed or touched.")
 @format_option
 @classes_option
 @click.option(
@@ -68,7 +61,7 @@ _model_option = click.option(
     show_default=True,
     help="Fit a cube's top face, a tight rectangle, or whichever the evidence favours.",
 )
-@_model_option
+@sam_option
 @device_option
 @click.option("--preview", is_flag=True, help="Also draw the labels, and a contact sheet with the worst first.")
 def run(
@@ -150,7 +143,7 @@ def run(
     elif doubted:
         say("Run again with --preview to see the doubted ones.")
     if not (scenes and _say_unnamed(out, preview)):
-        say(f"Next: cube-annotate review {out}")
+        say_next("cube-annotate", "review", out)
     if faults := len(plan.refusals) + sum(outcome.status is Status.FAILED for outcome in outcomes):
         raise click.ClickException(f"{count(faults, 'image')} could not be done; see above. A rerun does only those.")
 
@@ -169,20 +162,29 @@ def _detected_prompts(run: Path, images: Path, device: str | None, shown: bool) 
 
 
 @main.command()
-@click.argument("dataset", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("dataset", type=FOLDER)
 @click.argument("names", nargs=-1, metavar="[GROUP=CLASS]...")
 def name(dataset: Path, names: tuple[str, ...]) -> None:
     """Name groups of cubes in every scene and view, such as unnamed-1=Cross. With no names, draw the groups."""
     from woodencube.dataset import Dataset
-    from woodencube.dataset.corrections import rename_cubes
+    from woodencube.dataset.corrections import finish_correction, rename_cubes
+    from woodencube.dataset.cubes import solved_scenes
 
     if not all("=" in pair for pair in names):
         raise click.UsageError("Write each name as GROUP=CLASS, such as unnamed-1=Cross.")
+    if not solved_scenes(dataset):
+        raise click.ClickException(
+            f"{dataset} has no scenes that cube-annotate run has labelled. Rename other labels in cube-annotate review."
+        )
     if names:
         renamed = rename_cubes(Dataset(dataset), dict(pair.split("=", 1) for pair in names))
         say(f"{count(renamed, 'cube')} named in all their views")
+    else:
+        finish_correction(Dataset(dataset))
     if not _say_unnamed(dataset, draw=True):
-        say(f"No cube is unnamed.\nNext: cube-dataset split {dataset}")
+        say("No cube is unnamed.")
+        say_next("cube-annotate", "review", dataset)
+        say_next("cube-dataset", "split", dataset, lead="or:")
 
 
 def _say_unnamed(root: Path, draw: bool) -> bool:
@@ -190,15 +192,20 @@ def _say_unnamed(root: Path, draw: bool) -> bool:
     from woodencube.dataset.groups import unnamed_groups, write_group_sheet
 
     if groups := unnamed_groups(root):
-        say(f"{count(sum(map(len, groups.values())), 'cube')} in {count(len(groups), 'group')} have no class yet.")
+        cubes = sum(len(group.faces) for group in groups.values())
+        say(f"No class yet: {count(cubes, 'cube')} in {count(len(groups), 'group')}")
+        names = []
         if draw:
             say(f"Groups:  {write_group_sheet(Dataset(root), groups)}")
-        say(f"Next: cube-annotate name {root}{f' {next(iter(groups))}=CLASS ...' if draw else ''}")
+            if names := [f"{name}={group.like}" for name, group in groups.items() if group.like]:
+                say("The classes below are those of named cubes that look the same. Check them in that picture.")
+            names = names or [f"{next(iter(groups))}=CLASS", "..."]
+        say_next("cube-annotate", "name", root, *names)
     return bool(groups)
 
 
 @main.command()
-@_model_option
+@sam_option
 @click.pass_context
 def demo(context: click.Context, model: str | None) -> None:
     """Render three sample images under ./woodencube-demo and label them."""

@@ -8,19 +8,22 @@ import click
 from click.core import ParameterSource
 
 from woodencube.cli.console import count, say, warn, with_progress
+from woodencube.cli.options import (
+    FILE,
+    FOLDER,
+    NEW_FILE,
+)
 
 if TYPE_CHECKING:
     from woodencube.capture.calibration import CalibrationFile, Target
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @click.command()
-@click.option("--cell", type=_FILE, help="Drive the arm of this cell.toml round the board.")
+@click.option("--cell", type=FILE, help="Drive the arm of this cell.toml round the board.")
 @click.option("--sim", is_flag=True, help="Drive the simulated cell.")
 @click.option("--dry-run", is_flag=True, help="Check and draw the drive, without moving.")
-@click.option("--images", type=click.Path(exists=True, file_okay=False, path_type=Path), help="A folder of images.")
-@click.option("--poses", type=_FILE, help="The flange's pose for each image, in name order: 4 x 4 or KUKA XYZABC.")
+@click.option("--images", type=FOLDER, help="A folder of images.")
+@click.option("--poses", type=FILE, help="The flange's pose for each image, in name order: 4 x 4 or KUKA XYZABC.")
 @click.option("--board", metavar="COLUMNSxROWS", help="The board's inner corners, such as 24x17.")
 @click.option("--square-mm", type=float, help="The side of a square.")
 @click.option("--marker-mm", type=float, help="The side of a marker, for a ChArUco board.")
@@ -33,7 +36,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     help="The camera rides on the flange, or is fixed while the arm holds the board.",
 )
 @click.option("--unit", type=click.Choice(["m", "mm"]), help="Of the poses.  [default: from the board's size]")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), default="calibration.json", show_default=True)
+@click.option("--out", type=NEW_FILE, default="calibration.json", show_default=True)
 @click.pass_context
 def calibrate(context: click.Context, /, cell: Path | None, sim: bool, dry_run: bool, out: Path, **files: Any) -> None:
     """Find the lens, the camera's pose and the board's plane.

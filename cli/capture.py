@@ -9,7 +9,11 @@ from typing import Any
 import click
 
 from woodencube.cli.calibrate import calibrate
-from woodencube.cli.console import Commands, count, say, warn, with_progress
+from woodencube.cli.console import Commands, count, say, say_next, warn, with_progress
+from woodencube.cli.options import (
+    NEW_FILE,
+    NEW_FOLDER,
+)
 
 _CELL = Path("cell.toml")
 
@@ -34,26 +38,24 @@ def main() -> None:
 
 main.add_command(calibrate)
 
-_cell_option = click.option(
-    "--cell", "path", type=click.Path(dir_okay=False, path_type=Path), help=f"The cell's file.  [default: {_CELL}]"
-)
+_cell_option = click.option("--cell", "path", type=NEW_FILE, help=f"The cell's file.  [default: {_CELL}]")
 _sim_option = click.option("--sim", is_flag=True, help="Use the simulated cell, which needs no file and no hardware.")
 
 
 @main.command()
-@click.argument("path", type=click.Path(dir_okay=False, path_type=Path), default=_CELL)
+@click.argument("path", type=NEW_FILE, default=_CELL)
 def init(path: Path) -> None:
     """Write a commented cell.toml, or PATH. An existing file is never replaced."""
     from woodencube.capture.template import write_template
 
     write_template(path)
     say(f"Wrote {path}. Fill in the keys marked REQUIRED, and measure [limits] and [rig].")
-    say(f"Next: cube-capture controller-files --cell {path}")
+    say_next("cube-capture", "controller-files", "--cell", path)
 
 
 @main.command("controller-files")
 @_cell_option
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="controller", show_default=True)
+@click.option("--out", type=NEW_FOLDER, default="controller", show_default=True)
 def controller_files(path: Path | None, out: Path) -> None:
     """Write the KRL programs and the EKI or RSI configuration, for the cell's addresses."""
     from woodencube.capture.arm import write_controller_files
@@ -61,7 +63,8 @@ def controller_files(path: Path | None, out: Path) -> None:
 
     for written in write_controller_files(load_cell(path or _CELL).arm, out):
         say(f"Wrote {written}")
-    say(f"Next: install them on the controller (docs/commissioning.md), then cube-capture check --cell {path or _CELL}")
+    say("Install them on the controller, as docs/commissioning.md says.")
+    say_next("cube-capture", "check", "--cell", path or _CELL)
 
 
 @main.command()
@@ -91,15 +94,14 @@ def check(path: Path | None, sim: bool) -> None:
             faults += not finding.good
     if faults:
         raise click.ClickException(f"{count(faults, 'thing')} to fix; see above. Nothing moved.")
-    say(
-        f"Nothing moved. Next: cube-capture run {'--sim' if sim else f'--cell {path or _CELL}'} --out DATASET --dry-run"
-    )
+    say("Nothing moved.")
+    say_next("cube-capture", "run", *(["--sim"] if sim else ["--cell", path or _CELL]), "--out", "DATASET", "--dry-run")
 
 
 @main.command()
 @_cell_option
 @_sim_option
-@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The dataset.")
+@click.option("--out", required=True, type=NEW_FOLDER, help="The dataset.")
 @click.option("--arrangements", type=click.IntRange(1, 9999), help="How many the dataset should hold.  [simulated: 2]")
 @click.option("--views", type=click.IntRange(1), help="Images an arrangement.  [simulated: 6]")
 @click.option("--dry-run", is_flag=True, help="Check the plan and draw it in DATASET/preview. No device is opened.")
@@ -160,7 +162,7 @@ def run(
     say(f"Images:  {out / 'images'}\nPoses, settings and calibration:  {out / 'scenes'}")
     if sim:
         say(f"True labels:  {out / 'truth'}")
-    say(f"Next: cube-annotate run {out} --preview")
+    say_next("cube-annotate", "run", out, "--preview")
 
 
 def _one_cell(path: Path | None, sim: bool) -> None:

@@ -1,7 +1,6 @@
 """What ``cube-capture`` does with a cell besides recording: the dry run, and the driven calibration."""
 
 import math
-import shlex
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -15,7 +14,7 @@ from woodencube.capture.route import Trip, check_route, travel_time_s
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.cli.calibrate import report
 from woodencube.cli.capture_operator import TerminalOperator
-from woodencube.cli.console import count, say, with_progress
+from woodencube.cli.console import command_line, count, say, say_next, with_progress
 
 
 def rehearse(cell: Cell, trips: Sequence[Trip], picture: Path) -> None:
@@ -33,7 +32,7 @@ def rehearse(cell: Cell, trips: Sequence[Trip], picture: Path) -> None:
     )
     draw_plan(cell, trips, picture, verdict)
     say(f"{verdict}\nPicture: {picture}")
-    say("Nothing moved. Next: the same without --dry-run, which also checks the way from where the arm stands.")
+    say("Nothing moved.\nNext: the same without --dry-run, which also checks the way from where the arm stands.")
 
 
 def drive_calibration(cell_path: Path | None, out: Path, dry_run: bool) -> None:
@@ -62,7 +61,8 @@ def drive_calibration(cell_path: Path | None, out: Path, dry_run: bool) -> None:
     elif focus.calibration.resolve() != out.resolve():
         say(f"Next: name it as the calibration under [[focus]] in {cell_path}, which now names {focus.calibration}")
     else:
-        say(f"Next: take the target out, then cube-capture check --cell {cell_path}")
+        say("Take the target out.")
+        say_next("cube-capture", "check", "--cell", cell_path)
 
 
 def _solve_command(cell: Cell, views: Views, out: Path) -> str:
@@ -71,4 +71,4 @@ def _solve_command(cell: Cell, views: Views, out: Path) -> str:
     words += ["--board", f"{target.columns}x{target.rows}", "--square-mm", target.square_mm]
     if target.marker_mm:
         words += ["--marker-mm", target.marker_mm, "--dictionary", target.dictionary]
-    return shlex.join(map(str, [*words, "--mount", cell.rig.camera_on, "--out", out]))
+    return command_line(*words, "--mount", cell.rig.camera_on, "--out", out)

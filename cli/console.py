@@ -1,6 +1,7 @@
-"""What every command shares: errors as exit codes, plain output, and progress."""
+"""How every command speaks: errors as exit codes, plain output, and progress."""
 
-import math
+import errno
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -11,45 +12,45 @@ import click
 from woodencube.geometry.errors import WoodenCubeError
 
 T = TypeVar("T")
-_LOG_EVERY_S = 15
+_LOG_EVERY_S, _MOST_NAMED = 15, 5
 
 
 class Command(click.Command):
     """Shows faults of the input and of the disk as messages, with exit status 1."""
 
+    def get_help_option_names(self, ctx: click.Context) -> list[str]:
+        ctx.help_option_names = ["-h", "--help"]
+        return super().get_help_option_names(ctx)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (WoodenCubeError, OSError) as error:
+        except BrokenPipeError:
+            raise  # the reader of the output has gone, and click ends quietly
+        except WoodenCubeError as error:
             raise click.ClickException(_printable(str(error))) from error
+        except OSError as error:
+            text = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            if error.errno == errno.ENOSPC:
+                text += ". Nothing that was saved is lost; make room, and run the command again."
+            raise click.ClickException(_printable(text)) from error
 
 
 class Commands(Command, click.Group):
     """A group of commands that does the same."""
 
 
-class Positive(click.FloatRange):
-    """A finite number over zero."""
-
-    def __init__(self, max: float = 1e9) -> None:
-        super().__init__(0, max, min_open=True)
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if math.isnan(number := super().convert(value, param, ctx)):
-            self.fail(f"{value} is not a number.", param, ctx)
-        return number
-
-    def _describe_range(self) -> str:
-        return "x>0" if self.max == 1e9 else super()._describe_range()
-
-
-device_option = click.option(
-    "--device", help="A torch device, such as cpu or cuda:1.  [default: a GPU if there is one]"
-)
-
-
 def say(text: str) -> None:
     click.echo(_printable(text))
+
+
+def command_line(*words: object) -> str:
+    """A command that can be pasted, whatever the paths in it are called."""
+    return shlex.join(map(str, words))
+
+
+def say_next(*words: object, lead: str = "Next:") -> None:
+    say(f"{lead:>5} {command_line(*words)}")
 
 
 def warn(text: str) -> None:
@@ -73,6 +74,10 @@ def say_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[object]) -> str:
+    return ", ".join(map(str, names[:_MOST_NAMED])) + (", ..." if len(names) > _MOST_NAMED else "")
 
 
 def _printable(text: str) -> str:

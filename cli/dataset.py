@@ -4,11 +4,14 @@ from pathlib import Path
 
 import click
 
-from woodencube.cli.console import Commands, count, say, say_table, warn, with_progress
+from woodencube.cli.console import Commands, count, say, say_next, say_table, warn, with_progress
 from woodencube.cli.dataset_formats import export_command, import_command
+from woodencube.cli.options import (
+    FOLDER,
+    NEW_FILE,
+    NEW_FOLDER,
+)
 
-_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-_OUT = click.Path(file_okay=False, path_type=Path)
 _MOST_SHOWN = 20
 
 
@@ -26,7 +29,7 @@ def _numbers(text: str, separator: str, option: str) -> tuple[float, ...]:
 
 
 @main.command()
-@click.argument("dataset", type=_FOLDER)
+@click.argument("dataset", type=FOLDER)
 @click.option("--ratios", default="8:1:1", show_default=True, help="Shares of train, val and test.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--afresh", is_flag=True, help="Forget the present split. Images may then move between the splits.")
@@ -48,12 +51,13 @@ def split(dataset: Path, ratios: str, seed: int, afresh: bool) -> None:
         say("No scenes are recorded, so each image went alone: views of one arrangement may be on both sides.")
     else:
         say(f"Scenes, tiles and copies stayed together, in {count(result.families, 'group')}.")
-    say(f"Splits: {dataset / 'splits.json'}\nNext: cube-dataset check {dataset}")
+    say(f"Splits: {dataset / 'splits.json'}")
+    say_next("cube-dataset", "check", dataset)
 
 
 @main.command()
-@click.argument("dataset", type=_FOLDER)
-@click.option("--out", required=True, type=_OUT, help="The dataset of tiles to write.")
+@click.argument("dataset", type=FOLDER)
+@click.option("--out", required=True, type=NEW_FOLDER, help="The dataset of tiles to write.")
 @click.option("--size", type=click.IntRange(min=16), default=1024, show_default=True, help="A tile's side in pixels.")
 @click.option("--overlap", type=int, help="In pixels.  [default: 200]")
 @click.option("--scales", help="Resize the images by each of these first, such as 0.5,1.  [default: 1]")
@@ -81,32 +85,34 @@ def tile(dataset: Path, out: Path, size: int, overlap: int | None, scales: str |
         warn(f"{stem}: no tile holds 70 % of {count(number, 'object')}; a larger overlap or a smaller scale would")
     for fault in faults:
         warn(fault)
-    say(f"{count(tiler.tiles, 'tile')} in {out}\nAfter detecting on them: cube-dataset merge DETECTIONS --out DIR")
+    say(f"{count(tiler.tiles, 'tile')} in {out}")
+    say_next("cube-train", out, "--out", "RUN")
+    say_next("cube-dataset", "merge", "DETECTIONS", "--out", "DIR", lead="or, after detecting on them:")
     if faults:
         raise click.ClickException(f"{count(len(faults), 'image')} could not be tiled; see above.")
 
 
 @main.command()
-@click.argument("detections", type=_FOLDER)
-@click.option("--out", required=True, type=_OUT, help="The folder for the merged Task 1 files.")
+@click.argument("detections", type=FOLDER)
+@click.option("--out", required=True, type=NEW_FOLDER, help="The folder for the merged Task 1 files.")
 @click.option("--iou", type=click.FloatRange(0, 1), default=0.1, show_default=True, help="More overlap is a duplicate.")
 def merge(detections: Path, out: Path, iou: float) -> None:
     """Turn Task1_<class>.txt detections on tiles into detections on the whole images."""
     from woodencube.dataset.detections import detection_files, read_detections, write_detections
+    from woodencube.dataset.files import write_new
     from woodencube.dataset.tiles import merge_detections
 
     if not (paths := detection_files(detections)):
         raise click.ClickException(f"{detections} holds no Task1_<class>.txt files.")
-    if detection_files(out):
-        raise click.ClickException(f"{out} already holds detections; delete them, or choose another --out.")
     tiled = read_detections(paths)
     merged = merge_detections(tiled, iou)
-    write_detections(out, merged)
-    say(f"{count(len(tiled), 'detection')} merged into {len(merged)} in {out}\nNext: cube-eval TRUTH {out}")
+    write_detections(out, merged, write_new)
+    say(f"{count(len(tiled), 'detection')} merged into {len(merged)} in {out}")
+    say_next("cube-eval", "TRUTH", out)
 
 
 @main.command()
-@click.argument("dataset", type=_FOLDER)
+@click.argument("dataset", type=FOLDER)
 @click.option("--decode", is_flag=True, help="Decode every image, which also finds damage in the middle of a file.")
 @click.option("--all", "show_all", is_flag=True, help=f"List every finding, not only {_MOST_SHOWN} of each kind.")
 def check(dataset: Path, decode: bool, show_all: bool) -> None:
@@ -130,14 +136,12 @@ def check(dataset: Path, decode: bool, show_all: bool) -> None:
     say(f"{count(len(checker.images), 'image')}, {count(checker.boxes, 'object')}, {count(faults, 'fault')}")
     if faults:
         raise click.exceptions.Exit(1)
-    say(f"Next: cube-train {dataset} --out RUN")
+    say_next("cube-train", dataset, "--out", "RUN")
 
 
 @main.command()
-@click.argument("dataset", type=_FOLDER)
-@click.option(
-    "--out", type=click.Path(dir_okay=False, path_type=Path), help="PNG or SVG.  [default: DATASET/stats.png]"
-)
+@click.argument("dataset", type=FOLDER)
+@click.option("--out", type=NEW_FILE, help="PNG or SVG.  [default: DATASET/stats.png]")
 def stats(dataset: Path, out: Path | None) -> None:
     """Print and plot class counts, sizes and angles."""
     from woodencube.dataset.statistics import HEADINGS, class_rows, write_plots
@@ -154,3 +158,4 @@ def stats(dataset: Path, out: Path | None) -> None:
     say(f"{count(len(table.stems), 'labelled image')}, {empty} of them with no objects")
     write_plots(table, out)
     say(f"Plots: {out}")
+    say_next("cube-dataset", "check", dataset)

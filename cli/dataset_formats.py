@@ -1,42 +1,18 @@
 """``cube-dataset import`` and ``export``."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from woodencube.cli.console import Command, count, say, warn, with_progress
-
-TWO_WAY = "dota, yolo-obb, coco, labelme, x-anylabeling, cvat, label-studio, rolabelimg"
-IN_ONLY = "dior-r, ucas-aod, hrsc, yolo, voc"
-_MOST_NAMED = 5
-
-format_option = click.option(
-    "--format",
-    "format_name",
-    metavar="NAME",
-    help=f"The label files' format: {TWO_WAY}, {IN_ONLY}.  [default: recognised]",
-)
-classes_option = click.option(
-    "--classes",
-    metavar="A,B|FILE",
-    help="Class names in the order of their ids, or a data.yaml or text file that lists them.",
-)
-
-
-def some(names: Sequence[object]) -> str:
-    return ", ".join(map(str, names[:_MOST_NAMED])) + (", ..." if len(names) > _MOST_NAMED else "")
+from woodencube.cli.console import Command, count, say, say_next, some, warn, with_progress
+from woodencube.cli.options import FILE_OR_FOLDER, FOLDER, NEW_FOLDER, TWO_WAY_FORMATS, classes_option, format_option
 
 
 @click.command("import", cls=Command)
-@click.argument("source", type=click.Path(exists=True, path_type=Path))
-@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The dataset to add to.")
+@click.argument("source", type=FILE_OR_FOLDER)
+@click.option("--out", required=True, type=NEW_FOLDER, help="The dataset to add to.")
 @format_option
-@click.option(
-    "--images",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The folder of the images, if they are not in or beside SOURCE.",
-)
+@click.option("--images", type=FOLDER, help="The folder of the images, if they are not in or beside SOURCE.")
 @classes_option
 def import_command(source: Path, out: Path, format_name: str | None, images: Path | None, classes: str | None) -> None:
     """Bring in labels of any format, with their images.
@@ -76,15 +52,16 @@ def import_command(source: Path, out: Path, format_name: str | None, images: Pat
     if result.splits:
         say(f"Splits: {', '.join(f'{name} {number}' for name, number in result.splits.items())}")
     if result.labelled or result.unlabelled:
-        say(f"Dataset: {out}\nNext: cube-dataset check {out}")
+        say(f"Dataset: {out}")
+        say_next("cube-dataset", "check", out)
     if result.faults:
         raise click.ClickException("Not everything could be imported; see above. Mend that and import again.")
 
 
 @click.command("export", cls=Command)
-@click.argument("dataset", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--format", "format_name", required=True, metavar="NAME", help=f"One of {TWO_WAY}.")
-@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="A new or empty folder.")
+@click.argument("dataset", type=FOLDER)
+@click.option("--format", "format_name", required=True, metavar="NAME", help=f"One of {TWO_WAY_FORMATS}.")
+@click.option("--out", required=True, type=NEW_FOLDER, help="A new or empty folder.")
 @classes_option
 @click.option("--reviewed", is_flag=True, help="Only the images that a person has accepted in cube-annotate review.")
 def export_command(dataset: Path, format_name: str, out: Path, classes: str | None, reviewed: bool) -> None:

@@ -1,20 +1,32 @@
 """``cube-detect``."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from woodencube.cli.console import Command, Positive, count, device_option, say, say_table, warn, with_progress
+from woodencube.cli.console import Command, count, say, say_next, say_table, warn, with_progress
+from woodencube.cli.options import (
+    FILE,
+    FILE_OR_FOLDER,
+    FOLDER,
+    NEW_FILE,
+    NEW_FOLDER,
+    SPLIT,
+    Positive,
+    device_option,
+)
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+if TYPE_CHECKING:
+    from woodencube.dataset.splits import Split
 
 
 @click.command(cls=Command)
 @click.version_option(package_name="woodencube")
-@click.argument("run", type=click.Path(exists=True, path_type=Path))
-@click.argument("images", type=click.Path(exists=True, path_type=Path), required=False)
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="The folder for the results.")
+@click.argument("run", type=FILE_OR_FOLDER)
+@click.argument("images", type=FILE_OR_FOLDER, required=False)
+@click.option("--out", type=NEW_FOLDER, help="The folder for the results.")
+@click.option("--split", type=SPLIT, help="Only this split of the dataset.")
 @click.option("--preview", is_flag=True, help="Also draw the detections.")
 @click.option(
     "--min-score",
@@ -26,16 +38,12 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--scale", type=Positive(max=4), help="Resize images by this for the network.  [default: as in training]")
 @click.option("--features", "layer", metavar="LAYER", help="Also draw this layer's feature maps. ? lists the layers.")
 @click.option("--zip", "zipped", is_flag=True, help="Also write Task1.zip, for DOTA's evaluation server.")
-@click.option("--export", type=click.Path(dir_okay=False, path_type=Path), help="Write RUN as this .onnx file.")
+@click.option("--export", type=NEW_FILE, help="Write RUN as this .onnx file.")
 @device_option
-@click.option(
-    "--scenes",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Grasps from recorded poses.  [default: IMAGES/scenes]",
-)
+@click.option("--scenes", type=FOLDER, help="Grasps from recorded poses.  [default: IMAGES/scenes]")
 @click.option("--pose", metavar="X,Y,Z,A,B,C", help="Grasps for IMAGES taken from this pose of the flange.")
-@click.option("--calibration", type=_FILE, help="With --pose: the file of cube-capture calibrate.")
-@click.option("--cell", type=_FILE, help="The cell's file. With no IMAGES, one image is taken where the arm stands.")
+@click.option("--calibration", type=FILE, help="With --pose: the file of cube-capture calibrate.")
+@click.option("--cell", type=FILE, help="The cell's file. With no IMAGES, one image is taken where the arm stands.")
 @click.option("--focus", metavar="NAME", help="With --cell: the focus that the lens is set to, if there are several.")
 @click.option("--sim", is_flag=True, help="Take the image in the simulated cell.")
 @click.option("--cube-mm", type=Positive(), help="The cubes' edge.  [default: from the scenes or the cell]")
@@ -44,6 +52,7 @@ def main(
     run: Path,
     images: Path | None,
     out: Path | None,
+    split: "Split | None",
     preview: bool,
     min_score: float,
     scale: float | None,
@@ -59,8 +68,10 @@ def main(
     """
     from woodencube.cli.detect_poses import Grasping
     from woodencube.dataset.images import images_in, write_image
+    from woodencube.dataset.splits import keys_in_split
     from woodencube.detection import Detector
     from woodencube.detection.folder import Results, forget_grasps
+    from woodencube.detection.runs import splits_used
 
     if export:
         if images or out:
@@ -72,10 +83,13 @@ def main(
     forget_grasps(out)
     poses = Grasping(images, **grasping)
     listing = images_in(images) if images else None
+    if split and not images:
+        raise click.UsageError("--split needs a dataset as IMAGES.")
+    chosen = keys_in_split(images, split, splits_used(images, run)) if images and split else None
     results = Results(Detector.load(run, device), out, min_score, scale, preview, layer)
     if listing:
         results.faults += listing.clash_messages()
-        for path in with_progress(list(listing.files.values()), "Detecting"):
+        for path in with_progress([e for key, e in listing.files.items() if not chosen or key in chosen], "Detecting"):
             results.add_file(path, poses.of(path))
     else:
         image, viewpoint = poses.live()
@@ -94,7 +108,13 @@ def main(
     if results.grasps:
         _say_grasps(results.grasps, out)
     if images and (images / "labelTxt").is_dir():
-        say(f"Next: cube-eval {images} {out}")
+        say_next("cube-eval", images, out, *(["--split", split] if split else []))
+    elif images:
+        say_next("cube-annotate", "run", images, "--prompts", run, "--out", "DATASET", lead="Next, to label them:")
+    elif run.suffix.lower() != ".onnx":
+        say_next("cube-detect", run, "--export", "detector.onnx", lead="Next, to deploy it:")
+    else:
+        say("Next: hand the grasps to your robot's program. Nothing has checked that they are free or within reach.")
     if results.faults:
         raise click.ClickException(f"{count(len(results.faults), 'image')} could not be done; see above.")
 
@@ -102,7 +122,8 @@ def main(
 def _export(run: Path, path: Path) -> None:
     from woodencube.detection.export import export
 
-    say(f"Wrote {' and '.join(map(str, export(run, path)))}\nNext: cube-detect {path} IMAGES --out DIR")
+    say(f"Wrote {' and '.join(map(str, export(run, path)))}")
+    say_next("cube-detect", path, "IMAGES", "--out", "DIR")
 
 
 def _say_grasps(by_image: dict[str, Any], out: Path) -> None:

@@ -6,34 +6,38 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from woodencube.cli.console import Command, Positive, device_option, say, say_table, warn, with_progress
-from woodencube.cli.dataset_formats import some
+from woodencube.cli.console import Command, say, say_next, say_table, some, warn, with_progress
+from woodencube.cli.options import (
+    FILE_OR_FOLDER,
+    FOLDER,
+    NEW_FILE,
+    SPLIT,
+    Positive,
+    device_option,
+)
 
 if TYPE_CHECKING:
     from woodencube.dataset.table import BoxTable
 
-_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-_POSITIVE = Positive()
-
 
 @click.command(cls=Command)
 @click.version_option(package_name="woodencube")
-@click.argument("truth", type=_FOLDER)
-@click.argument("predictions", type=click.Path(exists=True, path_type=Path), nargs=-1, required=True)
+@click.argument("truth", type=FOLDER)
+@click.argument("predictions", type=FILE_OR_FOLDER, nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with scores from 0 to 1.")
-@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write a self-contained HTML page.")
-@click.option("--split", type=click.Choice(["train", "val", "test"]), help="Score only this split of the dataset.")
+@click.option("--report", type=NEW_FILE, help="Write a self-contained HTML page.")
+@click.option("--split", type=SPLIT, help="Score only this split of the dataset.")
 @click.option("--ap", type=click.Choice(["11-point", "area"]), default="11-point", show_default=True, help="AP rule.")
-@click.option("--angle-deg", type=_POSITIVE, default=2.0, show_default=True, help="A grasp's angle tolerance.")
+@click.option("--angle-deg", type=Positive(), default=2.0, show_default=True, help="A grasp's angle tolerance.")
 @click.option(
     "--centre-percent",
-    type=_POSITIVE,
+    type=Positive(),
     default=5.0,
     show_default=True,
     help="A grasp's centre tolerance, in % of the object's short side.",
 )
-@click.option("--centre-mm", type=_POSITIVE, help="The same in millimetres, for a dataset with a calibration.")
-@click.option("--images", type=_FOLDER, help="Images for a detector and for the report.  [default: TRUTH/images]")
+@click.option("--centre-mm", type=Positive(), help="The same in millimetres, for a dataset with a calibration.")
+@click.option("--images", type=FOLDER, help="Images for a detector and for the report.  [default: TRUTH/images]")
 @device_option
 def main(
     truth: Path, predictions: tuple[Path, ...], as_json: bool, report: Path | None, images: Path | None, **options: Any
@@ -43,8 +47,7 @@ def main(
     PREDICTIONS is a folder of Task1_<class>.txt files or of DOTA label files, or a detector to run: a run of
     cube-train, a checkpoint or an ONNX export. Several are compared.
     """
-    from woodencube.dataset.splits import read_splits
-    from woodencube.detection.runs import is_detector
+    from woodencube.detection.runs import is_detector, splits_used
     from woodencube.metrics import Evaluation, Rules, read_predictions, read_truth
     from woodencube.metrics.conditions import Conditions
     from woodencube.metrics.evaluation import HEADINGS
@@ -52,11 +55,9 @@ def main(
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("the report's name must end in .html", param_hint="--report")
     rules = Rules(options["ap"], options["angle_deg"], options["centre_percent"] / 100, options["centre_mm"])
-    root = truth.parent if truth.name == "labelTxt" else truth
+    root = truth.parent if truth.name in ("labelTxt", "truth") and not (truth / "images").is_dir() else truth
     images = images or root / "images"
-    # A dataset that was never split is scored on the split that the training made.
-    splits = read_splits(root) or (read_splits(predictions[0]) if is_detector(predictions[0]) else {})
-    labels = read_truth(root, options["split"], splits)
+    labels = read_truth(truth, options["split"], splits_used(root, predictions[0]))
     conditions, runs = Conditions.read(root, labels.stems), {}
     for path in predictions:
         found = _detect(path, labels.stems, images, options["device"]) if is_detector(path) else read_predictions(path)
@@ -81,16 +82,22 @@ def main(
 
         write_report(report, runs, conditions, images)
         (warn if as_json else say)(f"Report: {report}")
+    if as_json:
+        return
+    if is_detector(predictions[0]):
+        say_next("cube-detect", predictions[0], "IMAGES", "--out", "DIR", "--preview")
+    else:
+        say("Next: open the report." if report else "Next: the same with --report FILE.html, to see the worst cases.")
 
 
 def _detect(run: Path, stems: list[str], images: Path, device: str | None) -> "BoxTable":
     from woodencube.dataset.folders import stem_key
     from woodencube.dataset.images import images_in
-    from woodencube.dataset.splits import read_splits
     from woodencube.detection import Detector
     from woodencube.detection.folder import detect_files
+    from woodencube.detection.runs import splits_of
 
-    files, splits = images_in(images).files, read_splits(run if run.is_dir() else run.parent)
+    files, splits = images_in(images).files, splits_of(run)
     if missing := [stem for stem in stems if stem_key(stem) not in files]:
         raise click.ClickException(f"{images} has no image, or more than one, for {some(missing)}. See --images.")
     if trained := sum(splits.get(stem) == "train" for stem in stems):

@@ -1,23 +1,23 @@
 """``cube-annotate review``."""
 
-import shlex
 from pathlib import Path
 
 import click
 
-from woodencube.cli.console import Command, count, device_option, say, warn
+from woodencube.cli.console import Command, count, say, say_next, warn
+from woodencube.cli.options import FOLDER, NEW_FOLDER, device_option, sam_option
 
 
 @click.command(cls=Command)
-@click.argument("dataset", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("dataset", type=FOLDER)
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=NEW_FOLDER,
     help="For a plain folder of images: the dataset to write.  [default: FOLDER-dataset, beside it]",
 )
 @click.option("--port", type=click.IntRange(0, 65535), help="[default: 8765, or a free one if that is taken]")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
-@click.option("--model", metavar="NAME|DIR|FILE", help="SAM weights, as for run.  [default: SAM 2.1 tiny]")
+@sam_option
 @device_option
 def review(
     dataset: Path, out: Path | None, port: int | None, no_browser: bool, model: str | None, device: str | None
@@ -37,8 +37,12 @@ def review(
     say(f"{count(len(catalogue.images), 'image')}; labels go to {catalogue.dataset.labels_dir}")
     say(f"Open {server.url}\nStop with Ctrl+C.")
     server.run(open_browser=not no_browser)
-    root = shlex.quote(str(catalogue.dataset.root))
+    root, reviewed = catalogue.dataset.root, catalogue.progress()["reviewed"]
     if catalogue.read == len(catalogue.images):
-        say(f"{catalogue.progress()['reviewed']} of {count(len(catalogue.images), 'image')} reviewed")
-    say(f"Next: cube-train {root} --reviewed --out RUN")
-    say(f"  or: cube-dataset export {root} --reviewed --format yolo-obb --out export")
+        say(f"{reviewed} of {count(len(catalogue.images), 'image')} reviewed")
+    if any((root / "scenes").glob("*.json")) and catalogue.queue("unlabelled"):
+        say_next("cube-annotate", "run", root, "--preview")
+        return
+    only = ["--reviewed"] if reviewed else []
+    say_next("cube-train", root, *only, "--out", "RUN")
+    say_next("cube-dataset", "export", root, *only, "--format", "yolo-obb", "--out", "export", lead="or:")

@@ -8,20 +8,25 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from woodencube.cli.console import Command, Positive, count, device_option, say, say_table, warn, with_progress
+from woodencube.cli.console import Command, count, say, say_next, say_table, warn, with_progress
+from woodencube.cli.options import (
+    FOLDER,
+    NEW_FOLDER,
+    Positive,
+    device_option,
+)
 
 if TYPE_CHECKING:
     from woodencube.detection.training.trainer import Trainer
 
-_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _RECIPES = ("default", "paper", "paper-dota", "dota", "dota-multiscale", "dior-r", "ucas-aod")
 _TICKS = 1000
 
 
 @click.command(cls=Command)
 @click.version_option(package_name="woodencube")
-@click.argument("dataset", type=_FOLDER, required=False)
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="The run's folder.")
+@click.argument("dataset", type=FOLDER, required=False)
+@click.option("--out", type=NEW_FOLDER, help="The run's folder.")
 @click.option("--model", metavar="NAME", help="See --list-models.  [default: cubenet, or the recipe's]")
 @click.option(
     "--recipe", type=click.Choice(_RECIPES), default="default", help="A paper's settings. Flags override them."
@@ -29,7 +34,7 @@ _TICKS = 1000
 @click.option("--epochs", type=click.IntRange(1), help="[default: about 5,000 steps, and at least 12 epochs]")
 @click.option("--minutes", type=Positive(), help="A time budget, which the schedule fits itself to.")
 @click.option("--size", type=click.IntRange(64, 4096), help="The input's long side.  [default: from the objects' size]")
-@click.option("--val", type=_FOLDER, help="A dataset to validate on.  [default: DATASET's val split, or a tenth of it]")
+@click.option("--val", type=FOLDER, help="A dataset to validate on.  [default: DATASET's val split, or a tenth of it]")
 @click.option("--reviewed", is_flag=True, default=None, help="Only the images that a person has accepted.")
 @click.option(
     "--mirror/--no-mirror", default=None, help="Also train on mirror images.  [default: in the papers' recipes]"
@@ -96,6 +101,7 @@ def main(
     if leads:
         say_table(*comparison.table())
         say(f"Table: {comparison.path}")
+        say_next("cube-detect", out / "MODEL", "IMAGES", "--out", "DIR", "--preview")
 
 
 def _train(trainer: "Trainer") -> bool:
@@ -115,7 +121,9 @@ def _train(trainer: "Trainer") -> bool:
 
 
 def _scores(entry: dict[str, Any]) -> str:
-    return "  ".join(f"{name} {'-' if value is None else f'{value:.3f}'}" for name, value in entry["scores"].items())
+    from woodencube.detection.training.validation import score_cells
+
+    return "  ".join(f"{name} {cell}" for name, cell in score_cells(entry["scores"]).items())
 
 
 def _say_next(trainer: "Trainer", val: Path | None) -> None:
@@ -124,9 +132,9 @@ def _say_next(trainer: "Trainer", val: Path | None) -> None:
     say(f"{count(standing.step, 'step')} in {standing.seconds / 60:.1f} min, {waiting:.1%} of it waiting for images")
     say(f"Best, on {count(standing.validated, 'image')}:  {_scores(standing.best)}")
     say(f"Model:    {run / 'best.pt'}\nPictures: {run / 'curves.png'}, {run / 'samples.jpg'}")
-    split = next((f" --split {each}" for each in ("test", "val") if each in examples.splits.values()), "")
-    say(f"Next: cube-eval {val or examples.root} {run}{'' if val else split}")
-    say(f"      cube-detect {run} IMAGES --out DIR --preview")
+    split = next((["--split", each] for each in ("test", "val") if each in examples.splits.values() and not val), [])
+    say_next("cube-eval", val or examples.root, run, *split)
+    say_next("cube-detect", run, "IMAGES", "--out", "DIR", "--preview", lead="or:")
 
 
 def _list_models(as_json: bool) -> None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from woodencube.dataset.splits import Split, read_splits
 from woodencube.geometry.errors import ModelError
 
 BEST, LAST = "best.pt", "last.pt"
@@ -18,3 +19,13 @@ def checkpoint_of(path: Path) -> Path:
         if each.is_file():
             return each
     raise ModelError(f"{path} is no run: it holds no {BEST} or {LAST}. Make one with cube-train DATASET --out {path}")
+
+
+def splits_of(detector: Path) -> dict[str, Split]:
+    """What a run used each image for. A checkpoint or an export goes by the folder that it lies in."""
+    return read_splits(detector if detector.is_dir() else detector.parent)
+
+
+def splits_used(root: Path, detector: Path) -> dict[str, Split]:
+    """A dataset's splits, or if it was never split, those that the training made."""
+    return read_splits(root) or (splits_of(detector) if is_detector(detector) else {})

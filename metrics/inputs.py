@@ -9,7 +9,7 @@ import numpy as np
 from woodencube.dataset.detections import detection_files, read_detections
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import IMAGE_SUFFIXES
-from woodencube.dataset.splits import Split, read_splits
+from woodencube.dataset.splits import Split, keys_in_split
 from woodencube.dataset.table import BoxTable, label_files, read_table
 from woodencube.geometry.arrays import Ints
 from woodencube.geometry.errors import WoodenCubeError
@@ -21,9 +21,7 @@ def read_truth(folder: Path, split: Split | None = None, splits: dict[str, Split
         raise WoodenCubeError(f"{folder} holds Task 1 detections. The truth comes first, then the predictions.")
     paths = label_files(folder)
     if split:
-        chosen = {stem_key(stem) for stem, each in (splits or read_splits(folder)).items() if each == split}
-        if not chosen:
-            raise WoodenCubeError(f"{folder} has no {split} split; make one with cube-dataset split.")
+        chosen = keys_in_split(folder, split, splits)
         paths = [path for path in paths if stem_key(path.stem) in chosen]
     if not paths:
         raise WoodenCubeError(f"{folder} holds no DOTA label files, and no labelTxt folder with any.")

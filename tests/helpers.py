@@ -1,14 +1,27 @@
+import shlex
 import sys
+from importlib.metadata import distribution
 from pathlib import Path
 
+from click.testing import CliRunner
 from shapely import Polygon
 
 from woodencube.cs_sam import Prompt
 from woodencube.geometry.boxes import envelope
 
+COMMANDS = {each.name: each.load() for each in distribution("woodencube").entry_points}
+
 
 def command(name):
     return str(Path(sys.executable).with_name(name))
+
+
+def cube(line, status=0):
+    """Run a line such as a user would type, in this process."""
+    name, *words = shlex.split(line) if isinstance(line, str) else line
+    result = CliRunner().invoke(COMMANDS[name], words, catch_exceptions=False)
+    assert status in (None, result.exit_code), f"{line}\n{result.output}"
+    return result
 
 
 def iou(a, b):

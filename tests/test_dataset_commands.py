@@ -163,7 +163,7 @@ def test_merging_adds_the_tiles_offset(middle):
         write_atomic(Path(f"found/Task1_{name}.txt"), f"a__b__{middle}__824___0 0.5 10 10 30 10 30 30 10 30\n")
     run("merge", "found", "--out", "merged")
     assert Path("merged/Task1_two.txt").read_text().startswith("a__b 0.5 834.00 10.00 854.00")
-    assert "already holds" in run("merge", "found", "--out", "found", status=1)
+    assert "other content" in run("merge", "found", "--out", "found", status=1)
     assert "not a tile's name" in run("merge", "merged", "--out", "again", status=1)
 
 

@@ -10,10 +10,10 @@ from detection_helpers import cube_train
 
 from woodencube.detection.card import rescaled
 from woodencube.detection.models import catalogue
-from woodencube.detection.models.catalogue import FRAMEWORKS, LISTED, build, size_of
+from woodencube.detection.models.catalogue import FRAMEWORKS, LISTED, build, field_of, size_of
 from woodencube.detection.training.augment import close_ups
 from woodencube.detection.training.batches import Batch
-from woodencube.detection.training.comparison import TABLES, field_of
+from woodencube.detection.training.comparison import TABLES
 from woodencube.detection.training.learner import Learner, Objective
 from woodencube.detection.training.recipes import RECIPES, Recipe, recipe_named
 from woodencube.geometry.boxes import quad_to_box

@@ -139,7 +139,7 @@ def test_only_the_launched_page_is_served(data):
         assert server.send("/api/sheet", sheet | {"labels": [box]}, stem="a")[0] == 400
         assert not data.edited("a")
         server.process.send_signal(signal.SIGINT)
-        assert "0 of 2 images reviewed\nNext: cube-train out --reviewed" in server.process.stdout.read()
+        assert "0 of 2 images reviewed\nNext: cube-train out --out" in server.process.stdout.read()
         assert server.process.wait() == 0
 
 

@@ -1,6 +1,7 @@
 """``cube-train``: stopping and carrying on, sharing the work, and refusing what would do harm."""
 
 import csv
+import errno
 import json
 import os
 import socket
@@ -60,6 +61,21 @@ def test_a_killed_training_ends_exactly_as_an_unbroken_one(data):
     data.label_path("i0").write_text("")
     cube_train(*flags, "--out", "whole", fails="other images or labels")
     assert Path("whole/last.pt").read_bytes() == before
+
+
+@pytest.mark.parametrize("unwritten", ["best.pt", "last.pt"])
+def test_a_training_stopped_at_its_first_checkpoints_ends_with_both(data, monkeypatch, unwritten):
+    def save(path, *arguments, real=trainer.save_checkpoint, **more):
+        if path.name == unwritten:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(path, *arguments, **more)
+
+    flags = ["data", "--out", "run", "--epochs", 1, *QUICK, "--batch", 4]
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer, "save_checkpoint", save)
+        cube_train(*flags, fails="No space left")
+    cube_train(*flags)
+    assert sorted(path.name for path in Path("run").glob("*.pt")) == ["best.pt", "last.pt"]
 
 
 def test_two_processes_share_the_work(data):

@@ -19,7 +19,7 @@ from woodencube.detection.models.roi_transformer import RoiTransformer
 from woodencube.detection.models.s2anet import S2aNet
 from woodencube.detection.models.two_stage import TwoStage
 from woodencube.detection.parts.backbones import Backbone, TimmBackbone
-from woodencube.detection.parts.cs_sknet import LSKNET, VARIANT_A, VARIANT_B, CsSkNet, Kernels
+from woodencube.detection.parts.cs_sknet import LSKNET, VARIANT_A, VARIANT_B, CsSkNet, Kernels, receptive_field
 from woodencube.geometry.errors import ModelError
 
 FRAMEWORKS: dict[str, Callable[[Backbone, int], Model]] = {
@@ -36,6 +36,7 @@ _LISTED_BACKBONES = ("cs-sknet", "cs-sknet-b", "lsknet-s", "resnet50", "resnet10
 LISTED = ("cubenet", *(f"{backbone}-{each}" for each in FRAMEWORKS for backbone in _LISTED_BACKBONES), *AERIAL)
 _DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 _VARIANTS = {"cs-sknet": VARIANT_A, "cs-sknet-a": VARIANT_A, "cs-sknet-b": VARIANT_B}
+_BACKBONE_AND_FRAMEWORK = re.compile(rf"(.+)-(cubenet|{'|'.join(FRAMEWORKS)})")
 
 
 def build(name: str, classes: int, *, pretrained: bool = False, dropout: float = 0) -> Model:
@@ -45,7 +46,7 @@ def build(name: str, classes: int, *, pretrained: bool = False, dropout: float =
         model: Model = Aerial(classes, asfp="s" in letters, wtc="w" in letters, gdc="g" in letters)
     elif name == "cubenet":
         model = CubeNet(TimmBackbone(_DEFAULT_BACKBONE, pretrained=pretrained), classes)
-    elif found := re.fullmatch(rf"(.+)-(cubenet|{'|'.join(FRAMEWORKS)})", name):
+    elif found := _BACKBONE_AND_FRAMEWORK.fullmatch(name):
         model = FRAMEWORKS.get(found[2], CubeNet)(_backbone(found[1], pretrained, dropout), classes)
     else:
         raise ModelError(
@@ -61,6 +62,12 @@ def kernels_of(backbone: str) -> Kernels | None:
     if re.fullmatch(r"cs-sknet(-k\d?[13579]d[1-9]){1,5}", backbone):
         return tuple((int(size), int(dilation)) for size, dilation in re.findall(r"k(\d+)d(\d)", backbone))
     return _VARIANTS.get(backbone)
+
+
+def field_of(name: str) -> int | None:
+    """The receptive field of the kernels of a model on CS-SKNet."""
+    kernels = kernels_of(found[1]) if (found := _BACKBONE_AND_FRAMEWORK.fullmatch(name)) else None
+    return receptive_field(kernels) if kernels else None
 
 
 @dataclass(frozen=True)

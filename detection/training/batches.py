@@ -79,22 +79,22 @@ class Batches:
             example = self._examples[index]
             pixels = self._cache.get((index, scale), partial(self._decode, example, scale))
             scaled, detailed = pixels[0], pixels[-1]
-            image, truth = self._view(rng, example, scaled, corner)
+            centred = _inside(example.quads.mean(axis=1), example.size)
+            image, truth = self._view(rng, example, centred, scaled, corner)
             images.append(image)
             truths.append(truth)
-            whole = np.flatnonzero(_inside(example.quads.mean(axis=1), example.size))
-            quads = example.quads * np.divide(detailed.shape[1::-1], example.size)
-            objects += [
-                (detailed, quads[row], example.kinds[row]) for row in rng.permutation(whole)[:_PATCHES_AN_IMAGE]
-            ]
-        if not (self._close_ups and objects):
+            if self._close_ups:
+                quads = example.quads * np.divide(detailed.shape[1::-1], example.size)
+                rows = rng.permutation(np.flatnonzero(centred))[:_PATCHES_AN_IMAGE]
+                objects += [(detailed, quads[row], example.kinds[row]) for row in rows]
+        if not objects:
             return Batch(np.stack(images), truths, None)
         sources, quads_px, kinds = zip(*objects * (2 if len(objects) < 4 * self._size else 1), strict=True)
         patches, corners = augment.close_ups(rng, list(sources), np.array(quads_px), mirror=self._recipe.mirror)
         return Batch(np.stack(images), truths, (patches, corners, np.array(kinds)))
 
     def _view(
-        self, rng: np.random.Generator, example: Example, scaled: Rgb, corner: tuple[int, int]
+        self, rng: np.random.Generator, example: Example, centred: Bools, scaled: Rgb, corner: tuple[int, int]
     ) -> tuple[Rgb, tuple[Floats, Ints, Floats]]:
         sizing, style = self._sizing, self._recipe.augment
         quads = example.quads * np.divide(scaled.shape[1::-1], example.size)
@@ -107,7 +107,7 @@ class Batches:
         image, moved = augment.viewed(scaled, quads, linear, centre, size_px)
         boxes = quad_to_box(moved)
         boxes[:, 2:4] = np.maximum(boxes[:, 2:4], 1)
-        seen = _inside(boxes[:, :2], size_px) & _inside(example.quads.mean(axis=1), example.size)
+        seen = _inside(boxes[:, :2], size_px) & centred
         near = _inside(boxes[:, :2] + boxes[:, 2:3], size_px + 2 * boxes[:, 2:3])
         return augment.relit(rng, image) if style == "full" else image, (
             boxes[seen],

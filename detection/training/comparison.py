@@ -1,6 +1,5 @@
 """Several models, trained alike on one dataset, in one table."""
 
-import re
 import time
 from pathlib import Path
 
@@ -8,12 +7,11 @@ from woodencube.dataset.files import file_digest, text_digest, write_atomic
 from woodencube.dataset.images import read_image
 from woodencube.dataset.records import Versioned
 from woodencube.detection.detector import Detector
-from woodencube.detection.models.catalogue import AERIAL, FRAMEWORKS, kernels_of, size_of
-from woodencube.detection.parts.cs_sknet import receptive_field
-from woodencube.detection.runs import BEST
+from woodencube.detection.models.catalogue import AERIAL, FRAMEWORKS, field_of, size_of
+from woodencube.detection.runs import checkpoint_of
 from woodencube.detection.training.examples import digest_of
 from woodencube.detection.training.trainer import Trainer
-from woodencube.detection.training.validation import SCORES, scores_of
+from woodencube.detection.training.validation import score_cells, scores_of
 from woodencube.geometry.errors import WoodenCubeError
 
 _TABLE_4 = ("k47d1", "k7d1-k9d5", "k5d1-k7d3-k9d3")
@@ -37,12 +35,6 @@ TABLES = {
 }
 
 
-def field_of(model: str) -> int | None:
-    """The receptive field of a CS-SKNet's kernels."""
-    kernels = kernels_of(re.sub(rf"-({'|'.join(FRAMEWORKS)}|cubenet)$", "", model))
-    return receptive_field(kernels) if kernels else None
-
-
 class Row(Versioned):
     """``<model>/row.json``. ``inputs`` is a digest of the weights and of the labels that they were scored on."""
 
@@ -63,7 +55,7 @@ class Comparison:
     def add(self, trainer: Trainer) -> None:
         """Score a finished training, unless that was done before, and write the table so far."""
         examples, path = trainer.examples.test or trainer.examples.val, trainer.run / "row.json"
-        inputs = text_digest(file_digest(trainer.run / BEST) + digest_of(examples))
+        inputs = text_digest(file_digest(checkpoint_of(trainer.run)) + digest_of(examples))
         if not path.exists() or Row.load(path).inputs != inputs:
             detector, found, busy_s = Detector.load(trainer.run, str(trainer.accelerator.device)), [], 0.0
             for example in examples:
@@ -80,8 +72,7 @@ class Comparison:
                 "minutes": f"{trainer.standing.seconds / 60:.1f}",
                 "images a second": f"{len(examples) / busy_s:.1f}",
             }
-            cells |= {name: "-" if scores[name] is None else f"{scores[name]:.3f}" for name in SCORES}
-            Row(inputs=inputs, cells=cells).save(path)
+            Row(inputs=inputs, cells=cells | score_cells(scores)).save(path)
         self._rows.append(Row.load(path).cells)
         headings, rows = self.table()
         lines = [f"| {' | '.join(cells)} |\n" for cells in (headings, ["---"] * len(headings), *rows)]

@@ -13,10 +13,10 @@ from woodencube.dataset.images import check_image, image_size
 from woodencube.dataset.related import alike_images, recorded_groups
 from woodencube.dataset.splits import SPLITS, Split, read_splits
 from woodencube.dataset.splitting import deal_images
-from woodencube.dataset.table import BoxTable, label_files, read_table, refuse
+from woodencube.dataset.table import BoxTable, label_files, read_table
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.boxes import canonical_quad, quad_to_box
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.errors import WoodenCubeError, refuse
 
 _LEAST_TO_SPLIT, _LEAST_SIDE_PX = 10, 0.5
 
@@ -60,7 +60,9 @@ def gather(
     notes: list[str] = []
     table, images = _labelled(root, reviewed, notes)
     if unnamed := [name for name in table.names if is_unnamed(name)]:
-        raise WoodenCubeError(f"{', '.join(unnamed)}: these groups have no class yet. Next: cube-annotate name {root}")
+        raise WoodenCubeError(
+            f"{', '.join(unnamed[:20])}: these groups have no class yet. Name them with cube-annotate name."
+        )
     recorded = read_splits(root)
     if recorded.keys() >= set(table.stems):
         splits = recorded

@@ -35,6 +35,7 @@ from woodencube.geometry.errors import WoodenCubeError
 _USUAL_STEPS, _LEAST_EPOCHS, _MOST_EPOCHS = 5000, 12, 600
 _VALIDATIONS, _MOST_VALIDATED, _VALIDATION_SHARE = 8, 300, 0.015
 _SAVE_EVERY_S, _SAVING_SHARE, _LOG_EVERY = 30, 0.02, 10
+_BEGUN = ".begun"  # while the first best checkpoint has no last one beside it, and would pass for a finished model
 
 
 @dataclass
@@ -62,7 +63,8 @@ def training(
 ) -> Iterator["Trainer"]:
     """A trainer that has the run's folder to itself. ``spent_s`` of the time budget are gone already."""
     start_s, accelerator = time.monotonic() - spent_s, accelerator_for(device)
-    if (run / "images").is_dir() or ((run / BEST).exists() and not (run / LAST).exists()):
+    finished = (run / BEST).exists() and not (run / _BEGUN).exists() and not (run / LAST).exists()
+    if (run / "images").is_dir() or finished:
         raise WoodenCubeError(f"{run} holds a dataset or a trained model; choose another --out.")
     earlier = read_splits(run) if (run / LAST).exists() else {}
     root = link_aerial(root, recipe.layout, run / "data") if recipe.layout else root
@@ -75,6 +77,8 @@ def training(
                 raise WoodenCubeError(f"Another training is writing to {run}; choose another --out.") from None
             for left_by_a_crash in run.glob(".*.partial"):
                 left_by_a_crash.unlink()
+            if (run / _BEGUN).exists() and not (run / LAST).exists():
+                (run / BEST).unlink(missing_ok=True)
         yield stack.enter_context(closing(Trainer(examples, run, recipe, accelerator, start_s)))
 
 
@@ -195,7 +199,7 @@ class Trainer:
         )
         self._losses.clear()
         if not (self.run / LAST).exists():
-            self._save()  # a best checkpoint alone would be taken for a finished model
+            (self.run / _BEGUN).touch()
         if standing.best is standing.history[-1]:
             save_checkpoint(self.run / BEST, self.card, self.learner.average.state_dict())
         logs.validation(standing.history, self._val, found)
@@ -212,6 +216,7 @@ class Trainer:
             "learner": self.learner.state(),
         }
         save_checkpoint(self.run / LAST, self.card, self.learner.average.state_dict(), training=state)
+        (self.run / _BEGUN).unlink(missing_ok=True)
         self._save_at_s = start_s + max(_SAVE_EVERY_S, (time.monotonic() - start_s) / _SAVING_SHARE)
 
     def _saved(self) -> dict[str, Any]:

@@ -31,6 +31,10 @@ def scores_of(examples: list[Example], found: list[Detections], classes: list[st
     return {name: getattr(scores, name) for name in SCORES}
 
 
+def score_cells(scores: dict[str, float | None]) -> dict[str, str]:
+    return {name: "-" if value is None else f"{value:.3f}" for name, value in scores.items()}
+
+
 def fitness(scores: dict[str, float | None]) -> float:
     """What the best checkpoint is best at: finding objects, and placing them. ``grasp_ap`` is noisy on few images."""
     return sum(weight * (scores[name] or 0) for name, weight in {"map50": 1, "map50_95": 1, "grasp_ap": 0.25}.items())

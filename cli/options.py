@@ -1,0 +1,51 @@
+"""Options and types of value that several commands share, so that a flag means the same in all of them."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
+NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+SPLIT = click.Choice(["train", "val", "test"])
+TWO_WAY_FORMATS = "dota, yolo-obb, coco, labelme, x-anylabeling, cvat, label-studio, rolabelimg"
+
+
+class Positive(click.FloatRange):
+    """A finite number over zero."""
+
+    def __init__(self, max: float = 1e9) -> None:
+        super().__init__(0, max, min_open=True)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+    def _describe_range(self) -> str:
+        return "x>0" if self.max == 1e9 else super()._describe_range()
+
+
+device_option = click.option(
+    "--device", help="A torch device, such as cpu or cuda:1.  [default: a GPU if there is one]"
+)
+sam_option = click.option(
+    "--model",
+    metavar="NAME|DIR|FILE",
+    help="SAM weights: a hub name, a folder or an original .pth.  [default: SAM 2.1 tiny]",
+)
+format_option = click.option(
+    "--format",
+    "format_name",
+    metavar="NAME",
+    help=f"The label files' format: {TWO_WAY_FORMATS}, dior-r, ucas-aod, hrsc, yolo, voc.  [default: recognised]",
+)
+classes_option = click.option(
+    "--classes",
+    metavar="A,B|FILE",
+    help="Class names in the order of their ids, or a data.yaml or text file that lists them.",
+)

@@ -1,0 +1,135 @@
+"""Each command that writes is stopped at each of its writes, by a kill or a full disk, and is then run again."""
+
+import errno
+import os
+import shutil
+import threading
+from itertools import count
+from pathlib import Path
+
+import pytest
+from helpers import cube
+
+from woodencube.dataset import Dataset
+from woodencube.dataset.corrections import correct_cube
+from woodencube.dataset.cubes import read_cubes
+from woodencube.dataset.files import write_atomic
+from woodencube.dataset.splits import read_splits, write_splits
+
+STORED = Path(__file__).parent / "stored/v1"
+STEMS = [f"scene_0001_00{view}" for view in (1, 2, 3)]
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def start(tmp_path, monkeypatch):
+    shutil.copytree(STORED, tmp_path / "start")
+    for name in "ab":
+        write_atomic(tmp_path / f"start/tiled/Task1_{name}.txt", "P1__1__0___0 0.9 0 0 9 0 9 9 0 9\n")
+    monkeypatch.chdir(tmp_path / "start")
+
+
+def contents(root):
+    files = (path for path in root.rglob("*") if path.is_file() and not path.name.endswith((".lock", ".partial")))
+    return {str(path.relative_to(root)): path.read_bytes() for path in files}
+
+
+def stop_at(number, fault, patch):
+    calls, replace = count(), Path.replace
+
+    def failing(partial, target):
+        if next(calls) >= number:
+            raise fault
+        return replace(partial, target)
+
+    patch.setattr(Path, "replace", failing)
+
+
+def two_classes():
+    return sorted({each.name for each in read_cubes(Path("dataset"))["scene_0001"].cubes})[:2]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cube-capture init",
+        "cube-annotate name dataset {0}={1} {1}={0}",
+        "cube-dataset import dataset --out copy",
+        "cube-dataset export dataset --format yolo-obb --out export",
+        "cube-dataset split dataset --afresh --ratios 0:1:0",
+        "cube-dataset tile dataset --out tiles --size 1024",
+        "cube-dataset merge tiled --out merged",
+        "cube-detect run dataset/images/scene_0001_001.png --out found",
+    ],
+)
+def test_a_rerun_ends_as_an_unbroken_run_does(line, tmp_path, monkeypatch):
+    (image,) = Path("dataset/images").glob(f"{STEMS[0]}.*")
+    line, before = line.format(*two_classes()).replace(".png", image.suffix), contents(Path())
+
+    def afresh():
+        os.chdir(tmp_path)
+        shutil.rmtree("work", ignore_errors=True)
+        os.chdir(shutil.copytree("start", "work"))
+
+    afresh()
+    cube(line)
+    whole = contents(Path())
+    assert whole != before
+    for number in count():
+        afresh()
+        with monkeypatch.context() as patch:
+            stop_at(number, Killed() if number % 2 else OSError(errno.ENOSPC, "No space left on device"), patch)
+            try:
+                result = cube(line, status=None)
+                if result.exit_code == 0:
+                    break
+                assert "No space left on device. Nothing that was saved is lost" in result.output
+            except Killed:
+                pass
+        assert before.keys() <= contents(Path()).keys()
+        cube(line)
+        assert contents(Path()) == whole, f"stopped at write {number}"
+    assert number
+
+
+@pytest.mark.parametrize("finisher", ["cube-annotate name dataset", "cube-annotate run dataset"])
+def test_an_interrupted_correction_is_found_and_finished(finisher, monkeypatch):
+    dataset = Dataset("dataset")
+    index = dataset.labels(STEMS[2])[0].cube
+    with monkeypatch.context() as patch:
+        stop_at(3, Killed(), patch)
+        with pytest.raises(Killed):
+            correct_cube(dataset, "scene_0001", index, name="mended")
+    assert "An unfinished correction" in cube("cube-dataset check dataset", status=1).output
+    cube(finisher)
+    cube("cube-dataset check dataset")
+    assert [each.name for stem in STEMS for each in dataset.labels(stem) if each.cube == index] == ["mended"] * 3
+    assert dataset.review(STEMS[2]).reviewed
+
+
+def test_a_correction_made_while_a_scene_is_being_labelled_stands(monkeypatch):
+    dataset, write = Dataset("dataset"), Dataset.write_machine_labels
+    shutil.rmtree("dataset/labelTxt")
+
+    def meanwhile(self, stem, labels, origin):
+        monkeypatch.setattr(Dataset, "write_machine_labels", write)
+        correct_cube(dataset, "scene_0001", 0, name="mended")
+        return write(self, stem, labels, origin)
+
+    monkeypatch.setattr(Dataset, "write_machine_labels", meanwhile)
+    cube("cube-annotate run dataset")
+    assert {each.name for stem in STEMS for each in dataset.labels(stem) if each.cube == 0} == {"mended"}
+
+
+def test_a_split_waits_for_another_writer_and_keeps_what_that_wrote():
+    with Dataset("dataset").lock:
+        splitting = threading.Thread(target=cube, args=["cube-dataset split dataset"])
+        splitting.start()
+        splitting.join(0.5)
+        assert splitting.is_alive()
+        write_splits(Path("dataset"), {"elsewhere": "test"})
+    splitting.join()
+    assert read_splits(Path("dataset")).keys() == {"elsewhere", *STEMS}
