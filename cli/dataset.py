@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from woodencube.cli.console import Commands, count, say, say_next, say_table, warn, with_progress
+from woodencube.cli.console import Commands, count, say, say_next, say_table, some, warn, with_progress
 from woodencube.cli.dataset_formats import export_command, import_command
 from woodencube.cli.options import (
     FOLDER,
@@ -47,6 +47,10 @@ def split(dataset: Path, ratios: str, seed: int, afresh: bool) -> None:
     say_table(["class", *SPLITS], [[name, *map(str, counts)] for name, counts in rows])
     images = int(result.counts[:, 0].sum())
     say(f"{count(result.added, 'image')} placed, {images - result.added} left where they were (--afresh deals anew).")
+    if result.counts[0, 0] and (
+        untaught := [e for e, n in zip(result.names, result.counts[0, 1:], strict=True) if not n]
+    ):
+        warn(f"No training image has {some(untaught)}, so a detector cannot learn that. Add images, or try --ratios.")
     if result.families == images:
         say("No scenes are recorded, so each image went alone: views of one arrangement may be on both sides.")
     else:
@@ -135,6 +139,7 @@ def check(dataset: Path, decode: bool, show_all: bool) -> None:
     faults = sum(map(len, checker.faults.values()))
     say(f"{count(len(checker.images), 'image')}, {count(checker.boxes, 'object')}, {count(faults, 'fault')}")
     if faults:
+        say("Next: mend those, and check again.")
         raise click.exceptions.Exit(1)
     say_next("cube-train", dataset, "--out", "RUN")
 

@@ -10,7 +10,7 @@ from woodencube.dataset.pairing import IMAGES_FOLDER, split_in, stem_of
 from woodencube.dataset.sources import walk
 from woodencube.dataset.splits import SPLITS, Split, read_splits
 
-_LABELS_FOLDER = re.compile(r"labels?|labeltxt.*|ann(otations?|files|s)?|jsons?|xmls?", re.IGNORECASE)
+_LABELS_FOLDER = re.compile(r"labels?|labeltxt.*|ann(otations?|files|s)?|jsons?|xmls?|truth|gt|prompts", re.IGNORECASE)
 
 
 def images_under(folder: Path, skip: list[Path]) -> list[Path]:

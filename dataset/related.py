@@ -20,6 +20,7 @@ from woodencube.geometry.arrays import Floats
 
 _SAMPLE_BYTES = 4096
 _LOOK_CELLS, _LOOKS_AT_ONCE, _LIKENESS_BARS = 12, 500, (0.8, 0.9, 0.97, 0.995)
+_LOOKS_BACK = 10_000  # in name order, so that the time stays in step with the number of images
 
 
 def recorded_groups(root: Path, stems: Iterable[str]) -> dict[str, list[str]]:
@@ -69,10 +70,11 @@ def alike_images(paths: Sequence[Path]) -> list[list[str]]:
     stems, pairs = [path.stem for path in paths], []
     for start in range(1, len(paths), _LOOKS_AT_ONCE):
         # Each image is tied to the likest of those before it, which joins a group as well as all its pairs would.
-        likeness = np.tril(looks[start : start + _LOOKS_AT_ONCE] @ looks[: start + _LOOKS_AT_ONCE].T, start - 1)
-        pairs += [(row.max(), stems[start + i], stems[row.argmax()]) for i, row in enumerate(likeness)]
+        first, end = max(start - _LOOKS_BACK, 0), start + _LOOKS_AT_ONCE
+        likeness = np.tril(looks[start:end] @ looks[first:end].T, start - first - 1)
+        pairs += [(row.max(), stems[start + i], stems[first + row.argmax()]) for i, row in enumerate(likeness)]
     for bar in _LIKENESS_BARS:
-        groups = families(stems, [[first, second] for value, first, second in pairs if value >= bar])
+        groups = families(stems, [pair for value, *pair in pairs if value >= bar])
         if max(map(len, groups), default=0) <= len(stems) / 2:
             break
     return groups
