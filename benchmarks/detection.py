@@ -3,12 +3,12 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
+from harness import evaluated, run_command
 
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.dataset.scenes import read_scenes
@@ -20,16 +20,7 @@ BURST_GAP_S = 15
 PASSING = {"ignore_unknown_options": True}  # FLAGS go to cube-train
 out_option = click.option("--out", required=True, type=click.Path(path_type=Path), help="For the data and the run.")
 flags_argument = click.argument("flags", nargs=-1, type=click.UNPROCESSED)
-
-
-def run(name: str, *arguments: object, capture: bool = False) -> str:
-    words = [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
-    return subprocess.run(words, check=True, text=True, stdout=subprocess.PIPE if capture else None).stdout
-
-
-def report(*arguments: object) -> None:
-    scores = json.loads(run("cube-eval", *arguments, "--json", capture=True))
-    print("  ".join(f"{name} {value:.4g}" for name, value in scores.items() if isinstance(value, int | float)))
+run = partial(run_command, shown=True)
 
 
 @click.group(help=__doc__)
@@ -45,7 +36,7 @@ def main() -> None:
 def cubes(train: Path, val: Path, out: Path, flags: tuple[str, ...]) -> None:
     """Train on TRAIN with FLAGS, and score on VAL, which the training never sees."""
     run("cube-train", train, "--out", out, *flags)
-    report(val, out)
+    print(evaluated(val, out))
 
 
 @main.command(context_settings=PASSING)
@@ -65,7 +56,7 @@ def bursts(photos: Path, out: Path, flags: tuple[str, ...]) -> None:
     write_splits(data, splits)
     print(f"{list(splits.values()).count('test')} of {len(splits)} images are kept aside")
     run("cube-train", data, "--out", out / "run", *flags)
-    report(data, out / "run", "--split", "test")
+    print(evaluated(data, out / "run", "--split", "test"))
 
 
 @main.command(context_settings=PASSING)

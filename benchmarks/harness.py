@@ -1,5 +1,6 @@
 """What the benchmarks share: running a command as a user would, and scoring labels against true ones."""
 
+import json
 import os
 import subprocess
 import sys
@@ -20,20 +21,32 @@ from woodencube.geometry.overlap import polygon_iou
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_s: float
     peak_gb: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.peak_gb:.2f} GB"
+        return f"{self.seconds:.1f} s ({self.cpu_s:.1f} s of processor time), {self.peak_gb:.2f} GB"
 
 
-def run_command(name: str, *arguments: str | Path) -> Cost:
+def words_of(name: str, *arguments: object) -> list[str]:
+    """An installed command, with its arguments."""
+    return [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
+
+
+def run_command(name: str, *arguments: object, shown: bool = False) -> Cost:
     """Run an installed command in a process of its own (Linux)."""
     start = time.perf_counter()
-    process = subprocess.Popen([Path(sys.executable).with_name(name), *arguments], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(words_of(name, *arguments), stdout=None if shown else subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{name} failed")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9)
+
+
+def evaluated(*arguments: object) -> str:
+    """The overall scores of ``cube-eval``."""
+    scores = json.loads(subprocess.check_output(words_of("cube-eval", *arguments, "--json")))
+    return "  ".join(f"{name} {value:.4g}" for name, value in scores.items() if isinstance(value, int | float))
 
 
 @dataclass(frozen=True)

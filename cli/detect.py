@@ -107,16 +107,27 @@ def main(
             say(f"{title} {out / folder}")
     if results.grasps:
         _say_grasps(results.grasps, out)
+    _say_next(run, images, out, split, list(results.found))
+    if results.faults:
+        raise click.ClickException(f"{count(len(results.faults), 'image')} could not be done; see above.")
+
+
+def _say_next(run: Path, images: Path | None, out: Path, split: "Split | None", stems: list[str]) -> None:
+    from woodencube.dataset.splits import held_out, read_splits
+    from woodencube.detection.runs import splits_used
+
     if images and (images / "labelTxt").is_dir():
-        say_next("cube-eval", images, out, *(["--split", split] if split else []))
+        splits = splits_used(images, run)
+        if split := split or held_out(splits[stem] for stem in stems if stem in splits):
+            say_next("cube-eval", images, out if read_splits(images) else run, "--split", split)
+        else:
+            say_next("cube-eval", images, out)
     elif images:
         say_next("cube-annotate", "run", images, "--prompts", run, "--out", "DATASET", lead="Next, to label them:")
     elif run.suffix.lower() != ".onnx":
         say_next("cube-detect", run, "--export", "detector.onnx", lead="Next, to deploy it:")
     else:
         say("Next: hand the grasps to your robot's program. Nothing has checked that they are free or within reach.")
-    if results.faults:
-        raise click.ClickException(f"{count(len(results.faults), 'image')} could not be done; see above.")
 
 
 def _export(run: Path, path: Path) -> None:

@@ -127,13 +127,15 @@ def _scores(entry: dict[str, Any]) -> str:
 
 
 def _say_next(trainer: "Trainer", val: Path | None) -> None:
+    from woodencube.dataset.splits import held_out
+
     standing, run, examples = trainer.standing, trainer.run, trainer.examples
     waiting = standing.waiting_s / standing.seconds
     say(f"{count(standing.step, 'step')} in {standing.seconds / 60:.1f} min, {waiting:.1%} of it waiting for images")
     say(f"Best, on {count(standing.validated, 'image')}:  {_scores(standing.best)}")
     say(f"Model:    {run / 'best.pt'}\nPictures: {run / 'curves.png'}, {run / 'samples.jpg'}")
-    split = next((["--split", each] for each in ("test", "val") if each in examples.splits.values() and not val), [])
-    say_next("cube-eval", val or examples.root, run, *split)
+    split = None if val else held_out(examples.splits.values())
+    say_next("cube-eval", val or examples.root, run, *(["--split", split] if split else []))
     say_next("cube-detect", run, "IMAGES", "--out", "DIR", "--preview", lead="or:")
 
 

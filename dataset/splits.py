@@ -1,6 +1,6 @@
 """``splits.json``: which images are for training, validation and testing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -30,6 +30,12 @@ class SplitsRecord(Versioned):
 def read_splits(root: Path) -> dict[str, Split]:
     """Each image's split by its stem. Empty if the dataset has not been split."""
     return SplitsRecord.of(root).splits
+
+
+def held_out(splits: Iterable[Split]) -> Split | None:
+    """Of the splits that are there, the one to score on."""
+    present = set(splits)
+    return next((each for each in SPLITS[:0:-1] if each in present), None)
 
 
 def keys_in_split(root: Path, split: Split, splits: Mapping[str, Split] | None = None) -> set[str]:

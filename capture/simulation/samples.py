@@ -10,7 +10,7 @@ from woodencube.capture.devices import Exposure
 from woodencube.capture.simulation.camera import SimulatedCamera
 from woodencube.capture.simulation.scene import Scene, random_scene
 from woodencube.capture.simulation.sensor import NOMINAL_EXPOSURE_US
-from woodencube.capture.simulation.truth import silhouettes
+from woodencube.capture.simulation.truth import silhouettes, true_labels
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.formats import dota
 from woodencube.dataset.images import write_image
@@ -49,11 +49,15 @@ def make_sample(seed: int, scene: Scene | None = None, width: int = 1224) -> Sam
     camera = SimulatedCamera(calibration, lambda: base_T_camera, seed)
     camera.show(scene)
     camera.configure(Exposure(NOMINAL_EXPOSURE_US * rng.uniform(0.7, 1.3)))
-    image, truth = camera.grab(timeout_s=1), camera.true_labels()
-    prompts = []
-    for label, outline in zip(truth, silhouettes(scene, view), strict=True):
-        xyxy = clip_to_image(envelope(outline), image.shape)
+    return Sample(camera.grab(timeout_s=1), loose_prompts(scene, view, rng), camera.true_labels())
+
+
+def loose_prompts(scene: Scene, view: View, rng: np.random.Generator) -> list[Label]:
+    """A box round each block in sight as a person might draw it: side faces included, and up to 10 % loose."""
+    prompts, shape = [], (view.camera.height, view.camera.width)
+    for label, outline in zip(true_labels(scene, view), silhouettes(scene, view), strict=True):
+        xyxy = clip_to_image(envelope(outline), shape)
         size_px = xyxy[2:] - xyxy[:2]
-        loose = clip_to_image(xyxy + np.concatenate([-size_px, size_px]) * rng.uniform(0, 0.1, 4), image.shape)
+        loose = clip_to_image(xyxy + np.concatenate([-size_px, size_px]) * rng.uniform(0, 0.1, 4), shape)
         prompts.append(Label(xyxy_to_quad(loose.round()), label.name))
-    return Sample(image, prompts, truth)
+    return prompts

@@ -1,13 +1,13 @@
 """Where the blocks of a scene truly are in a picture."""
 
 import numpy as np
-import shapely
 
 from woodencube.capture.simulation.scene import Scene, WoodenBlock
+from woodencube.dataset.cubes import seen_shares
 from woodencube.dataset.labels import Label
 from woodencube.geometry.arrays import Floats
-from woodencube.geometry.boxes import canonical_quad, convex_hull, xyxy_to_quad
-from woodencube.geometry.camera import View, pixels_to_slopes
+from woodencube.geometry.boxes import canonical_quad, convex_hull
+from woodencube.geometry.camera import View
 
 
 def true_labels(scene: Scene, view: View) -> list[Label]:
@@ -25,14 +25,5 @@ def silhouettes(scene: Scene, view: View) -> list[Floats]:
 
 
 def _in_sight(scene: Scene, view: View) -> list[WoodenBlock]:
-    # Judged before distortion, whose polynomial can fold points from far outside back into the image.
-    corners_px = xyxy_to_quad([0, 0, view.camera.width, view.camera.height])
-    border_px = np.linspace(corners_px, np.roll(corners_px, -1, axis=0), 32, endpoint=False, axis=1).reshape(-1, 2)
-    field = shapely.Polygon(pixels_to_slopes(border_px, view.camera))
-    return [
-        block
-        for block in scene.blocks
-        if view.position_mm[2] > block.size_mm[2]
-        and ((top := view.to_camera(block.top))[:, 2] > 0).all()
-        and field.intersects(shapely.Polygon(top[:, :2] / top[:, 2:]))
-    ]
+    inside, _ = seen_shares(view, np.reshape([block.corners for block in scene.blocks], (-1, 8, 3)))
+    return [b for b, share in zip(scene.blocks, inside, strict=True) if share and view.position_mm[2] > b.size_mm[2]]

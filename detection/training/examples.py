@@ -81,6 +81,8 @@ def gather(
     train, val, test = ([each for each in every if splits[each.path.stem] == split] for split in SPLITS)
     if not any(len(each.kinds) for each in train):
         raise WoodenCubeError(f"{root} has no labelled object in its training images.")
+    if untaught := np.setdiff1d(table.kind, np.concatenate([each.kinds for each in train])).tolist():
+        notes.append(f"In no training image, and so not learnt: {', '.join(table.names[kind] for kind in untaught)}")
     if val_root:
         val_table, val_images = _labelled(val_root, False, notes)
         if strangers := sorted(set(val_table.names) - set(table.names)):
