@@ -17,7 +17,6 @@ from scipy.stats import mannwhitneyu
 
 from woodencube.capture.simulation import make_sample, random_scene
 from woodencube.cs_sam import Annotator, Prompt
-from woodencube.cs_sam.batch import read_prompts
 from woodencube.dataset import DOUBTED, Dataset, Label, read_image
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.formats import dota
@@ -27,6 +26,10 @@ from woodencube.geometry.overlap import polygon_iou
 
 PAPER = ("--method", "paper")
 PAPER_VIT_B = (*PAPER, "--model", "facebook/sam-vit-base")
+
+
+def read_prompts(path: Path) -> list[Prompt]:
+    return [Prompt(x.name, tuple(envelope(x.quad)), difficulty=x.difficulty) for x in dota.read_labels(path)]
 
 
 def annotate(folder: Path, *flags: str, images: str = "images") -> tuple[Scores, Cost]:

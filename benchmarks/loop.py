@@ -45,8 +45,7 @@ def name_groups(root: Path) -> None:
 def count_faults(root: Path) -> None:
     """What is left for a person, in cubes: one correction mends a cube in all its views."""
     found, dataset = Counter[str](), Dataset(root)
-    with simulated_cell() as world:
-        world.cubes = 30
+    with simulated_cell(cubes=30) as world:
         for name, scene in read_cubes(root).items():
             blocks, labels = world.scene(name).blocks, [x for v in scene.views for x in dataset.labels(v.stem) or ()]
             doubted = {label.cube for label in labels if label.doubt >= DOUBTED}

@@ -1,7 +1,7 @@
-"""Time and memory of ``cube-eval`` at DOTA's size, and of ``check`` and ``split`` at ten times the paper's."""
+"""How time and memory grow: up to DOTA's size for scoring, and to ten times the paper's for every command."""
 
-import json
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import click
@@ -9,10 +9,31 @@ import cv2
 import numpy as np
 from harness import run_command
 
+from woodencube.dataset.cubes import Cube, SceneCubes, SolvedView
+from woodencube.dataset.files import text_digest
+from woodencube.dataset.formats import dota
+from woodencube.dataset.records import ImageRecord, LabelRecord, Origin
+from woodencube.dataset.scenes import Frame, SceneRecord
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad
+from woodencube.geometry.camera import pinhole
+from woodencube.geometry.poses import Xyzabc
 
 CLASSES = [f"class-{number}" for number in range(15)]
+LINES = (
+    f"cube-annotate name data {' '.join(f'unnamed-{kind}={CLASSES[kind]}' for kind in range(10))}",
+    "cube-dataset split data",
+    "cube-dataset check data",
+    "cube-dataset stats data",
+    "cube-dataset export data --format coco --out coco",
+    "cube-dataset import coco --out imported",
+    "cube-dataset tile data --out tiles --size 128 --overlap 0",
+    "cube-annotate run data/images --prompts data/no-objects --out prompted",
+    "cube-eval data data --report report.html",
+    "cube-train data --out run --size 128 --minutes 1",
+    "cube-detect run --export run.onnx",
+    "cube-detect run.onnx data --out found",
+)
 
 
 def corners(boxes: Floats) -> list[str]:
@@ -43,35 +64,58 @@ def make_results(root: Path, images: int, objects: int, detections: int) -> None
 
 
 def make_dataset(root: Path, images: int) -> None:
-    """Scenes of ten views with ten objects each. The images are small: only their headers and ends are read."""
-    rng, pose = np.random.default_rng(0), dict.fromkeys("XYZABC", 0)
-    for part in ("images", "labelTxt", "scenes"):
+    """Solved scenes of ten views with ten unnamed cubes each, as cube-annotate leaves them. The images are tiny."""
+    rng, camera = np.random.default_rng(0), pinhole(128, 64, 128)
+    for part in ("images", "labelTxt", "meta", "scenes/cubes", "no-objects"):
         (root / part).mkdir(parents=True)
-    camera = {"width": 128, "height": 64, "matrix": np.eye(3).tolist()}
-    for scene in range(images // 10):
-        stems, kinds = [f"s{scene}_{view}" for view in range(10)], rng.integers(0, 10, 10)
+    pose, origin = Xyzabc(X=0, Y=0, Z=650, A=0, B=0, C=180), Origin(method="scene", model="", shape="", inputs="")
+    for first in range(0, images, 10):
+        stems = [f"s{first}_{view}" for view in range(min(10, images - first))]
+        cubes = [
+            Cube(name=f"unnamed-{kind}", named_by="looks", x_mm=55 * place - 250, y_mm=y_mm, z_mm=50, yaw_deg=0)
+            for place, (kind, y_mm) in enumerate(zip(rng.permutation(10), rng.uniform(-99, 99, 10), strict=True))
+        ]
+        views = [SolvedView(image=f"{stem}.jpg", camera=camera, camera_in_base=pose) for stem in stems]
+        solved = SceneCubes(cube_edge_mm=50, board_z_mm=0, cubes=cubes, views=views)
+        frames = [Frame(image=view.image, flange_in_base=pose) for view in views]
+        scene = SceneRecord(camera=camera, camera_in_base=pose, frames=frames)
+        (root / f"scenes/s{first}.json").write_text(scene.model_dump_json())
+        (root / f"scenes/cubes/s{first}.json").write_text(solved.model_dump_json())
+        text = dota.format_labels(solved.labels(views[0]))
+        labels = [LabelRecord(line=line, doubt=0.6, reasons=(), cube=i) for i, line in enumerate(text.splitlines())]
         for stem in stems:
-            cv2.imwrite(str(root / "images" / f"{stem}.jpg"), rng.integers(0, 256, (64, 128), dtype=np.uint8))
-            boxes = np.column_stack([np.arange(10) * 12 + 8, rng.uniform([9, 8, 8, 0], [55, 9, 9, 3], (10, 4))])
-            text = (f"{quad} {CLASSES[kind]} 0\n" for quad, kind in zip(corners(boxes), kinds, strict=True))
-            (root / "labelTxt" / f"{stem}.txt").write_text("".join(text))
-        frames = [{"image": f"{stem}.jpg", "flange_in_base": pose} for stem in stems]
-        (root / "scenes" / f"s{scene}.json").write_text(
-            json.dumps({"camera": camera, "camera_in_flange": pose, "frames": frames})
-        )
+            cv2.imwrite(str(root / f"images/{stem}.jpg"), rng.integers(0, 256, (64, 128), dtype=np.uint8))
+            record = ImageRecord(image=f"{stem}.jpg", origin=origin, labels=labels, labels_digest=text_digest(text))
+            (root / f"meta/{stem}.json").write_text(record.model_dump_json())
+            (root / f"labelTxt/{stem}.txt").write_text(text)
+            (root / f"no-objects/{stem}.txt").touch()
 
 
-@click.command(help=__doc__)
+@click.group(help=__doc__)
 def main() -> None:
+    pass
+
+
+@main.command()
+def scoring() -> None:
+    """cube-eval at DOTA's size, and at a tenth of it."""
     with tempfile.TemporaryDirectory() as name:
         for divisor in (10, 1):
             root, sizes = Path(name) / str(divisor), [count // divisor for count in (2806, 188_000, 1_000_000)]
             make_results(root, *sizes)
             cost = run_command("cube-eval", root / "truth", root / "found", "--json", "--report", root / "report.html")
             print("cube-eval, {} images, {} objects, {} detections:".format(*sizes), cost, flush=True)
-        make_dataset(Path(name) / "dataset", 51_130)
-        for command in ("split", "check"):
-            print(f"{command}, 51130 images:", run_command("cube-dataset", command, Path(name) / "dataset"), flush=True)
+
+
+@main.command()
+@click.argument("sizes", type=int, nargs=-1)
+def commands(sizes: tuple[int, ...]) -> None:
+    """Each command that reads a dataset, on SIZES images: by default 5113 and 51130."""
+    for images in sizes or (5113, 51_130):
+        with tempfile.TemporaryDirectory() as name, chdir(name):
+            make_dataset(Path("data"), images)
+            for line in LINES:
+                print(f"{images} images, {line[:60]}:", run_command(*line.split()), flush=True)
 
 
 if __name__ == "__main__":

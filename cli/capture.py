@@ -11,6 +11,7 @@ import click
 from woodencube.cli.calibrate import calibrate
 from woodencube.cli.console import Commands, count, say, say_next, warn, with_progress
 from woodencube.cli.options import (
+    FILE,
     NEW_FILE,
     NEW_FOLDER,
 )
@@ -108,15 +109,15 @@ def check(path: Path | None, sim: bool) -> None:
 @click.option("--scale", type=click.FloatRange(0.05, 1), help="With --sim: the share of 2448 x 2048 pixels a side.")
 @click.option("--seed", type=click.IntRange(0), help="With --sim: other seeds give other arrangements.  [default: 0]")
 @click.option("--cubes", type=click.IntRange(1, 30), help="With --sim: this many, with the classes in equal numbers.")
+@click.option("--calibration", type=FILE, help="With --sim: the file of calibrate --sim.  [default: the true one]")
 def run(
     path: Path | None,
     sim: bool,
     out: Path,
     dry_run: bool,
-    scale: float | None,
-    seed: int | None,
-    cubes: int | None,
-    **sizes: int | None,
+    arrangements: int | None,
+    views: int | None,
+    **simulation: Any,
 ) -> None:
     """Record arrangements of cubes into a dataset, or carry on where a run stopped.
 
@@ -131,11 +132,11 @@ def run(
     from woodencube.dataset.scenes import read_scenes
 
     _one_cell(path, sim)
-    if not sim and (scale, seed, cubes) != (None, None, None):
-        raise click.UsageError("--scale, --seed and --cubes go only with --sim.")
-    with simulated_cell(scale or 1, seed or 0, progress=with_progress) if sim else nullcontext() as world:
+    sizes = {"arrangements": arrangements, "views": views}
+    if (given := {name: value for name, value in simulation.items() if value is not None}) and not sim:
+        raise click.UsageError(f"--{next(iter(given))} goes only with --sim.")
+    with simulated_cell(**given, progress=with_progress) if sim else nullcontext() as world:
         if world:
-            world.cubes = cubes
             cell = world.cell = world.cell.with_sweep(**sizes)
             calibrations = world.calibrations
         else:

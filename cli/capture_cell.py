@@ -57,7 +57,7 @@ def drive_calibration(cell_path: Path | None, out: Path, dry_run: bool) -> None:
         assert true
         error_mm, error_rad = pose_difference(found.pose, true.pose)
         say(f"It is {error_mm:.3f} mm and {math.degrees(error_rad):.4f} degrees from the simulated camera's true pose.")
-        say("Next: cube-capture run --sim --out DATASET")
+        say_next("cube-capture", "run", "--sim", "--calibration", out, "--out", "DATASET")
     elif focus.calibration.resolve() != out.resolve():
         say(f"Next: name it as the calibration under [[focus]] in {cell_path}, which now names {focus.calibration}")
     else:

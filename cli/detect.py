@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 @device_option
 @click.option("--scenes", type=FOLDER, help="Grasps from recorded poses.  [default: IMAGES/scenes]")
 @click.option("--pose", metavar="X,Y,Z,A,B,C", help="Grasps for IMAGES taken from this pose of the flange.")
-@click.option("--calibration", type=FILE, help="With --pose: the file of cube-capture calibrate.")
+@click.option("--calibration", type=FILE, help="With --pose or --sim: the file of cube-capture calibrate.")
 @click.option("--cell", type=FILE, help="The cell's file. With no IMAGES, one image is taken where the arm stands.")
 @click.option("--focus", metavar="NAME", help="With --cell: the focus that the lens is set to, if there are several.")
 @click.option("--sim", is_flag=True, help="Take the image in the simulated cell.")

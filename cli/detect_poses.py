@@ -35,15 +35,15 @@ class Grasping:
     board_z_mm: float | None
 
     def __post_init__(self) -> None:
-        if sum(map(bool, (self.scenes, self.calibration, self.cell, self.sim))) > 1:
-            raise click.UsageError("Give only one of --scenes, --calibration, --cell and --sim.")
+        if sum(map(bool, (self.scenes, self.calibration or self.sim, self.cell))) > 1:
+            raise click.UsageError("Give only one of --scenes, --cell, and --calibration or --sim.")
         if not self.images and (self.pose or not (self.cell or self.sim)):
             raise click.UsageError("Give IMAGES, or --cell or --sim alone to take one.")
         if self.images and (self.sim or bool(self.pose) != bool(self.calibration or self.cell)):
             raise click.UsageError("With IMAGES, --pose goes together with --calibration or --cell.")
         if self.board_z_mm is not None and not math.isfinite(self.board_z_mm):
             raise click.BadParameter("give a finite number", param_hint="--board-z-mm")
-        if self.calibration and None in (self.cube_mm, self.board_z_mm):
+        if self.calibration and not self.sim and None in (self.cube_mm, self.board_z_mm):
             raise click.UsageError(
                 "--calibration needs --cube-mm and --board-z-mm; the height in the file is that of the target's face."
             )
@@ -68,8 +68,8 @@ class Grasping:
             with open_camera(cell.camera) as camera:
                 image, base_T_flange = glance(cell, camera)
         else:
-            with simulated_cell(over_cubes=True) as world:
-                cell, calibration = world.cell, world.camera.calibration
+            with simulated_cell(over_cubes=True, calibration=self.calibration) as world:
+                cell, calibration = world.cell, world.calibration
                 image, base_T_flange = glance(cell, world.camera)
         return image, self._completed(Viewpoint(calibration, base_T_flange, cell.sweep.cube_edge_mm))
 

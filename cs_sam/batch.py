@@ -13,7 +13,6 @@ from woodencube.cs_sam.prompts import Prompt
 from woodencube.cs_sam.weights import fingerprint
 from woodencube.dataset.files import file_digest, text_digest
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.formats import dota
 from woodencube.dataset.formats.sheets import Sheet
 from woodencube.dataset.images import check_image, image_size, images_in, read_image
 from woodencube.dataset.labels import DOUBTED
@@ -179,8 +178,3 @@ def prompts_in(sheet: Sheet, image: Path | None = None) -> list[Prompt]:
             faults.append(f"{sheet.title}, {mark.place}: {error}")
     refuse(faults)
     return prompts
-
-
-def read_prompts(path: Path) -> list[Prompt]:
-    """The horizontal boxes round a DOTA file's objects."""
-    return prompts_in(dota.read(path, lambda _: ())[0])

@@ -104,7 +104,8 @@ def same_marks(a: Sheet, b: Sheet) -> bool:
 
 
 def clash(sheets: Sequence[Sheet]) -> str:
-    return f"{' and '.join(sheet.title for sheet in sheets)} label one image differently; keep one, or give only its folder"
+    titles = " and ".join(sheet.title for sheet in sheets)
+    return f"{titles} label one image differently; keep one, or give only its folder"
 
 
 def _upright(mark: Mark, size: Size, orientation: int) -> Mark:

@@ -17,6 +17,13 @@ class Intrinsics(BaseModel, frozen=True, extra="forbid"):
     matrix: tuple[_Row, _Row, _Row]
     distortion: tuple[FiniteFloat, ...] = (0, 0, 0, 0, 0)
 
+    def scaled(self, scale: float) -> "Intrinsics":
+        """For images that are resized by this."""
+        (fx, skew, cx), (_, fy, cy), last = self.matrix
+        matrix = (fx * scale, skew * scale, (cx + 0.5) * scale - 0.5), (0, fy * scale, (cy + 0.5) * scale - 0.5), last
+        size = {"width": round(self.width * scale), "height": round(self.height * scale)}
+        return Intrinsics(**size, matrix=matrix, distortion=self.distortion)
+
 
 class Calibration(BaseModel, extra="forbid"):
     """A camera on the arm has ``camera_in_flange``; a fixed one has ``camera_in_base``."""

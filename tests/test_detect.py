@@ -1,7 +1,6 @@
 """A real, briefly trained detector: its files, its tiles, its export, its grasps and its prompts."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -174,12 +173,6 @@ def test_a_bad_image_fails_alone_and_another_detectors_results_are_not_mixed_in(
     assert Path("found/Task1_cube.txt").read_text().startswith('"a b" ')
     Path("found/Task1_car.txt").touch()
     cube_detect("run", "photos", "--out", "found", fails="Task1_car.txt")
-
-
-def test_the_docs_example_runs(here):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/detect.md").read_text("utf-8"), re.DOTALL)
-    exec(example, names := {})
-    assert len(names["found"]) > 3
 
 
 def grasp_errors(grasps, scene):

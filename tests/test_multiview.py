@@ -159,8 +159,8 @@ def test_labels_that_a_person_drew_in_one_view_name_the_cubes_of_all(data):
 
 
 def test_every_cube_of_a_crowded_board_is_found_though_no_view_shows_them_all():
-    with simulated_cell(0.33) as world:
-        world.cubes, world.cell = 30, world.cell.with_sweep(arrangements=1, views=24)
+    with simulated_cell(0.33, cubes=30) as world:
+        world.cell = world.cell.with_sweep(arrangements=1, views=24)
         world.scene = lambda _, scene=world.scene: scene("scene_5")
         world.record(Path("crowd"))
     cli("run", "crowd")

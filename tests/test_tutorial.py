@@ -5,19 +5,14 @@ import re
 import shlex
 from pathlib import Path
 
-from click.testing import CliRunner
+import pytest
+from helpers import cube
 
-from woodencube.cli import annotate, capture, dataset, detect, evaluate, train
+from woodencube.capture.calibration import CalibrationFile
 from woodencube.dataset.groups import unnamed_groups
+from woodencube.dataset.scenes import read_scenes
+from woodencube.review.server import Server
 
-COMMANDS = {
-    "annotate": annotate,
-    "capture": capture,
-    "dataset": dataset,
-    "detect": detect,
-    "eval": evaluate,
-    "train": train,
-}
 SMALLER = {"10 --views 5 --scale 0.5": "3 --views 3 --scale 0.3", "--minutes 3": "--epochs 90 --batch 4 --size 256"}
 
 
@@ -27,11 +22,17 @@ def test_the_tutorial_leads_from_an_empty_folder_to_grasps(tmp_path, monkeypatch
         assert full in text
         text = text.replace(full, small)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Server, "run", lambda server, open_browser: server._socket.close())  # as if stopped at once
     for line in "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines():
-        name, *words = shlex.split(line)
-        if words[0] == "name":
-            words[2:] = [f"{group}=cube" for group in unnamed_groups(Path("cubes"))]
-        result = CliRunner().invoke(COMMANDS[name.removeprefix("cube-")].main, words, catch_exceptions=False)
-        assert result.exit_code == 0, f"{line}\n{result.output}"
+        words = shlex.split(line)
+        if words[1] == "name":
+            words[3:] = [f"{group}=cube" for group in unnamed_groups(Path("cubes"))]
+        assert any(each.startswith("Next") for each in cube(words).stdout.splitlines()[-2:]), line
+
+    measured = CalibrationFile.load(Path("calibration.json"))
+    assert read_scenes(Path("cubes/scenes"))["scene_0001"].camera_in_flange == measured.camera_in_flange
     assert len(json.loads(Path("found/grasps.json").read_text())["live"]["grasps"]) >= 3
     assert all(Path(name).stat().st_size for name in ("report.html", "cubes.onnx", "run/curves.png"))
+    labels = json.loads(cube("cube-eval cubes/truth cubes/truth --json").stdout)["objects"]
+    assert json.loads(cube("cube-eval theirs cubes --json").stdout)["objects"] == pytest.approx(labels, abs=2)
+    assert json.loads(cube("cube-eval theirs merged --split test --json").stdout)["detections"]

@@ -22,10 +22,10 @@ __all__ = ["SimulatedCamera", "random_scene", "true_calibration"]
 
 def true_calibration(scale: float = 1.0) -> Calibration:
     """A 2448 x 2048 sensor behind a 12 mm lens, on the flange. ``scale`` resizes the image and keeps the view."""
-    width, height, focal_px = round(2448 * scale), round(2048 * scale), 12 / 0.00345 * scale
-    matrix = ((focal_px, 0, 1217.6 * scale - 0.5), (0, focal_px, 1032.9 * scale - 0.5), (0, 0, 1))
+    matrix = ((12 / 0.00345, 0, 1217.1), (0, 12 / 0.00345, 1032.4), (0, 0, 1))
+    lens = Intrinsics(width=2448, height=2048, matrix=matrix, distortion=(-0.09, 0.12, 0.0003, -0.0002, 0))
     return Calibration(
-        camera=Intrinsics(width=width, height=height, matrix=matrix, distortion=(-0.09, 0.12, 0.0003, -0.0002, 0)),
+        camera=lens.scaled(scale),
         camera_in_flange=Xyzabc(X=60, Y=3.5, Z=85, A=90.7, B=-0.5, C=0.9),
         board_z_mm=0,
     )

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from woodencube.capture.arm.safety import Limits
-from woodencube.capture.calibration import Target
+from woodencube.capture.calibration import CalibrationFile, Target
 from woodencube.capture.calibration_drive import target_guess
 from woodencube.capture.cell import Cell, Rig
 from woodencube.capture.operator import Arrange, Refocus, Task
@@ -20,6 +20,7 @@ from woodencube.capture.simulation.scene import Scene, random_scene
 from woodencube.capture.sweep import Focus, Sweep
 from woodencube.dataset.scenes import Frame
 from woodencube.geometry.calibration import Calibration
+from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Xyzabc
 
 T = TypeVar("T")
@@ -36,17 +37,29 @@ class SimulatedCell:
     cell: Cell
     controller: SimulatedController
     camera: SimulatedCamera
+    scale: float
     seed: int
     progress: Progress
     cubes: int | None = None
     """How many stand on the board, with the kinds in equal numbers. By default nine, of any kinds."""
+    measured: Calibration | None = None
+    """What the software believes of the camera, at its full size. By default it knows the truth."""
 
     @property
     def calibrations(self) -> dict[str, Calibration]:
-        return {focus.name: self.camera.calibration for focus in self.cell.focus}
+        return dict.fromkeys((focus.name for focus in self.cell.focus), self.calibration)
+
+    @property
+    def calibration(self) -> Calibration:
+        if not self.measured:
+            return self.camera.calibration
+        if not self.measured.camera_in_flange:
+            raise WoodenCubeError("That calibration is of a fixed camera. Make one with cube-capture calibrate --sim.")
+        lens = self.measured.camera.scaled(self.scale)
+        return self.measured.model_copy(update={"camera": lens})
 
     def record(self, out: Path) -> list[Frame]:
-        """Record with the true calibration, and write the true labels to ``truth/``."""
+        """Record, and write the true labels to ``truth/``."""
         stock = f", {self.cubes} cubes" if self.cubes else ""
         truth = Truth(repr((self.seed, self.camera.calibration)) + stock, self.camera.true_labels)
         return record(self.cell, self.calibrations, self.camera, self, out, truth)
@@ -93,12 +106,16 @@ def simulated_cell(
     protocol: Literal["eki", "rsi"] = "eki",
     speedup: float = 100,
     over_cubes: bool = False,
+    cubes: int | None = None,
+    calibration: Path | None = None,
     progress: Progress = lambda items, title: iter(items),
 ) -> Iterator[SimulatedCell]:
     """``scale`` resizes the images and keeps the view. ``seed`` chooses the arrangements and the wood.
 
-    With ``over_cubes``, the arm starts looking down at the first arrangement.
+    With ``over_cubes``, the arm starts looking down at the first arrangement. ``calibration`` is a file to use
+    in place of the true one.
     """
+    measured = CalibrationFile.load(calibration).calibration if calibration else None
     start_rad = np.radians(_OVER_BOARD_DEG if over_cubes else _HOME_DEG)
     with SimulatedController(start_rad, protocol=protocol, speedup=speedup) as controller:
         cell = Cell(
@@ -123,7 +140,7 @@ def simulated_cell(
             ),
         )
         camera = SimulatedCamera(true_calibration(scale), lambda: controller.base_T_flange, seed)
-        world = SimulatedCell(cell, controller, camera, seed, progress)
+        world = SimulatedCell(cell, controller, camera, scale, seed, progress, cubes, measured)
         if over_cubes:
             world.arrange("scene_1")
         yield world

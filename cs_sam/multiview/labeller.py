@@ -9,17 +9,17 @@ import numpy as np
 
 from woodencube.cs_sam.annotator import Annotator
 from woodencube.cs_sam.batch import Labeller, Outcome, Status, attempt, prompts_in
+from woodencube.cs_sam.multiview.grouping import Grouper
 from woodencube.cs_sam.multiview.naming import Hints
 from woodencube.cs_sam.multiview.scene_jobs import SceneJob, stations_of
 from woodencube.cs_sam.multiview.solver import Station, solve
 from woodencube.cs_sam.multiview.verdict import record_of
 from woodencube.cs_sam.prompts import Prompt
 from woodencube.dataset.corrections import finish_correction, project_cubes
-from woodencube.dataset.cubes import SceneCubes, cubes_path, is_unnamed, solved_scenes
+from woodencube.dataset.cubes import SceneCubes, cubes_path, is_unnamed
 from woodencube.dataset.files import file_digest, text_digest
 from woodencube.dataset.images import image_size, read_image
 from woodencube.dataset.labels import Label
-from woodencube.dataset.likeness import likest
 from woodencube.dataset.records import Origin
 from woodencube.dataset.scenes import SceneRecord
 from woodencube.dataset.store import Dataset
@@ -35,9 +35,7 @@ class SceneLabeller:
 
     def __init__(self, annotator: Annotator, dataset: Dataset) -> None:
         self._annotator, self._dataset = annotator, dataset
-        self._groups: dict[str, list[list[int]]] = {}
-        """The looks of each group's first member."""
-        self._read: set[str] = set()
+        self._grouper = Grouper(dataset.root)
 
     def do(self, job: SceneJob, *, preview: bool = False) -> tuple[list[Outcome], list[str]]:
         """Each image's outcome, and the scene's findings. A fault in an image's files fails that image alone."""
@@ -159,7 +157,7 @@ class SceneLabeller:
             path = cubes_path(self._dataset.root, job.name)
             if path.exists():
                 _carry_over(SceneCubes.load(path), record)
-            self._group(record)
+            self._grouper.group(record)
             for name, left in unmatched.items():
                 record.findings.append(f"{_NO_CUBE}: {', '.join(prompt.name for prompt in left[:5])} in {name}")
             record.save(path)
@@ -171,26 +169,6 @@ class SceneLabeller:
                     for label in self._annotator.label(read_image(shot.job.image), left)
                 ]
         return record, labels
-
-    def _group(self, record: SceneCubes) -> None:
-        """Give each cube that has no class the placeholder of those that look like it, in any scene."""
-        if all(cube.name for cube in record.cubes):
-            return
-        for scene in [*self._scenes_since(), record]:
-            for cube in scene.cubes:
-                if is_unnamed(cube.name):
-                    self._groups.setdefault(cube.name, [cube.looks])
-        for cube in record.cubes:
-            if not cube.name:
-                number = 1 + max((int(name.rpartition("-")[2]) for name in self._groups), default=0)
-                cube.name = likest(cube.looks, self._groups) or f"unnamed-{number}"
-                self._groups.setdefault(cube.name, [cube.looks])
-
-    def _scenes_since(self) -> list[SceneCubes]:
-        """The solved scenes that this process has not read yet, such as those of the other processes."""
-        names = [name for name in solved_scenes(self._dataset.root) if name not in self._read]
-        self._read.update(names)
-        return [SceneCubes.load(cubes_path(self._dataset.root, name)) for name in names]
 
 
 def _carry_over(old: SceneCubes, new: SceneCubes) -> None:

@@ -1,0 +1,164 @@
+"""Kill each command that writes, fill the disk under it, and run it twice at once. A rerun must then end as an
+unbroken run does, and no file that was there may be gone.
+
+It mounts a small disk of its own, so start it as:  unshare -rm python benchmarks/faults.py
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import click
+import numpy as np
+from harness import words_of
+
+from woodencube.dataset.files import file_digest
+from woodencube.detection.checkpoints import read_checkpoint
+
+# Each line starts from what those before it made.
+LINES = (
+    "cube-capture init",
+    "cube-capture run --sim --out cubes --arrangements 2 --views 4 --scale 0.3",
+    "cube-annotate run cubes --prompts cubes/truth --preview",
+    "cube-annotate name cubes hole=drilled cross=plain plain=cross",
+    "cube-dataset split cubes",
+    "cube-dataset stats cubes",
+    "cube-dataset export cubes --format coco --out coco",
+    "cube-dataset import coco --out imported",
+    "cube-dataset tile cubes --out tiles --size 400 --overlap 100",
+    "cube-annotate run cubes/images/scene_0001_001.png --prompts cubes/truth --out single",
+    "cube-train cubes --out run --epochs 4 --size 128 --batch 2 --from-scratch",
+    "cube-detect run tiles --out found --preview --zip",
+    "cube-dataset merge found --out merged",
+    "cube-eval cubes merged --report report.html",
+    "cube-detect run --export run.onnx",
+    "cube-capture calibrate --sim",
+)
+# Their bytes hold the time, or the sensor's noise, which depends on where a recording began.
+UNREPEATABLE = ("cubes/images", "cubes/scenes/scene", "run/", "calibration", "found/Task1.zip")
+# A second run of these is a second job, or is refused by design.
+NOT_TWICE = ("init", "name")
+
+
+def state(root: Path, line: str) -> dict[str, object]:
+    """What is in a folder, less the hidden files that can be deleted."""
+    found: dict[str, object] = {}
+    for path in root.rglob("*"):
+        name = path.relative_to(root).as_posix()
+        if path.is_dir() or name.endswith((".lock", ".partial")) or "tensorboard" in name or "-views-" in name:
+            continue
+        if path.suffix == ".pt":
+            found[name] = [each.double().sum().item() for each in read_checkpoint(path)[1]["weights"].values()]
+        elif name.startswith("cubes/scenes/scene") and "capture" in line:
+            found[name] = [frame["image"] for frame in json.loads(path.read_text())["frames"]]
+        else:
+            found[name] = path.stat().st_size > 0 if name.startswith(UNREPEATABLE) else file_digest(path)
+    return found
+
+
+class Trials:
+    """Of one line, each on a fresh copy of ``before``."""
+
+    def __init__(self, line: str, before: Path, disk: Path) -> None:
+        self.line, self._before, self.work = line, before, disk / "work"
+        self._held = state(before, line).keys()
+        self._afresh()
+        start, used = time.monotonic(), shutil.disk_usage(disk).used
+        process, self._writing_s = self._start(), 0.0
+        while process.poll() is None and shutil.disk_usage(disk).used == used:
+            time.sleep(0.002)
+        self._writing_s = time.monotonic() - start
+        self._must_succeed(process)
+        self._whole_s, self._bytes = time.monotonic() - start, shutil.disk_usage(disk).used - used
+        self._whole, self.after = (
+            state(self.work, line),
+            shutil.copytree(self.work, before.with_name(f"{before.name}+")),
+        )
+
+    def kill(self, share: float) -> bool:
+        """At that share of the time from its first write to its end. Returns whether it was still running."""
+        self._afresh()
+        used, process = shutil.disk_usage(self.work).used, self._start()
+        while process.poll() is None and shutil.disk_usage(self.work).used == used:
+            time.sleep(0.001)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(share * (self._whole_s - self._writing_s))
+        process.kill()
+        process.communicate()
+        done = state(self.work, self.line) == self._whole
+        self._recover("a kill", rerun=not (done and any(word in self.line for word in NOT_TWICE)))
+        return not done
+
+    def fill(self, share: float) -> bool:
+        """With room for that share of what it writes. Returns whether it ran out."""
+        self._afresh()
+        ballast, room = self.work.with_name("ballast"), int(share * max(self._bytes, 0))
+        subprocess.run(["fallocate", "-l", str(shutil.disk_usage(self.work).free - room), ballast], check=True)
+        errors = (process := self._start()).communicate()[1]
+        ballast.unlink()
+        if process.returncode and ("Traceback" in errors or "No space left" not in errors):
+            print(f"  UNCLEAR on a full disk: {errors[-600:]}")
+        self._recover("a full disk", rerun=bool(process.returncode))
+        return bool(process.returncode)
+
+    def twice(self) -> None:
+        self._afresh()
+        for process in [self._start(), self._start()]:
+            if (errors := process.communicate()[1]) and process.returncode and "Another" not in errors:
+                print(f"  FAILED beside itself: {errors[-600:]}")
+        self._recover("two at once", rerun=False)
+
+    def _recover(self, cause: str, rerun: bool) -> None:
+        if lost := self._held - state(self.work, self.line).keys():
+            sys.exit(f"LOST after {cause}: {sorted(lost)}")
+        if rerun:
+            self._must_succeed(self._start())
+        now = state(self.work, self.line)
+        if differing := [name for name in {*now, *self._whole} if now.get(name) != self._whole.get(name)]:
+            print(f"  DIFFERENT after {cause}: {sorted(differing)[:8]}")
+
+    def _afresh(self) -> None:
+        shutil.rmtree(self.work, ignore_errors=True)
+        shutil.copytree(self._before, self.work)
+
+    def _start(self) -> subprocess.Popen[str]:
+        words = words_of(*self.line.split())
+        return subprocess.Popen(words, cwd=self.work, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+
+    def _must_succeed(self, process: subprocess.Popen[str]) -> None:
+        if (errors := process.communicate()[1]) is not None and process.returncode:
+            sys.exit(f"{self.line} failed: {errors}")
+
+
+@click.command(help=__doc__)
+@click.option("--seconds", default=20.0, show_default=True, help="Repeat each line's trials until this has passed.")
+@click.option("--seed", default=0, show_default=True)
+def main(seconds: float, seed: int) -> None:
+    rng = np.random.default_rng(seed)
+    with tempfile.TemporaryDirectory() as name:
+        before, disk = Path(name, "state"), Path(name, "disk")
+        before.mkdir()
+        disk.mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1g", "tmpfs", disk], check=True)
+        try:
+            for line in LINES:
+                print(line, flush=True)
+                trials, end, stopped = Trials(line, before, disk), time.monotonic() + seconds, []
+                while time.monotonic() < end:
+                    stopped.append((trials.kill(rng.random() ** 2), trials.fill(rng.random())))
+                if not any(word in line for word in NOT_TWICE):
+                    trials.twice()
+                kills, fills = np.sum(stopped, axis=0)
+                print(f"  cut short by {kills} kills and {fills} full disks, of {len(stopped)} each", flush=True)
+                before = trials.after
+        finally:
+            subprocess.run(["umount", disk], check=True)
+
+
+if __name__ == "__main__":
+    main()
