@@ -29,16 +29,9 @@ MOST_FRACTION = 3
 """Corners may lie outside the image, but a number beyond this is no fraction of its side."""
 
 
-def read_labels(path: Path, check: Callable[[Label], None] | None = None) -> list[Label]:
-    """A file's labels. The error names each line that cannot be read, or that ``check`` refuses."""
-
-    def parse(fields: list[str]) -> Label:
-        label = _parse(fields)
-        if check:
-            check(label)
-        return label
-
-    return list(parse_lines(path, parse).values())
+def read_labels(path: Path) -> list[Label]:
+    """A file's labels. The error names each line that cannot be read."""
+    return list(parse_lines(path, _parse).values())
 
 
 def parse_lines(path: Path, parse: Callable[[list[str]], T]) -> dict[int, T]:
