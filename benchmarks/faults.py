@@ -25,7 +25,7 @@ LINES = (
     "cube-capture init",
     "cube-capture run --sim --out cubes --arrangements 2 --views 4 --scale 0.3",
     "cube-annotate run cubes --prompts cubes/truth --preview",
-    "cube-annotate name cubes hole=drilled cross=plain plain=cross",
+    "cube-annotate name cubes hole=drilled cross=bend bend=cross",
     "cube-dataset split cubes",
     "cube-dataset stats cubes",
     "cube-dataset export cubes --format coco --out coco",
@@ -33,11 +33,17 @@ LINES = (
     "cube-dataset tile cubes --out tiles --size 400 --overlap 100",
     "cube-annotate run cubes/images/scene_0001_001.png --prompts cubes/truth --out single",
     "cube-train cubes --out run --epochs 4 --size 128 --batch 2 --from-scratch",
-    "cube-detect run tiles --out found --preview --zip",
+    "cube-detect trained tiles --out found --preview --zip",
     "cube-dataset merge found --out merged",
     "cube-eval cubes merged --report report.html",
-    "cube-detect run --export run.onnx",
+    "cube-detect trained --export run.onnx",
     "cube-capture calibrate --sim",
+)
+TOGETHER = (
+    "cube-annotate run cubes --prompts cubes/truth",
+    "cube-annotate name cubes drilled=bored",
+    "cube-dataset split cubes --afresh",
+    "cube-dataset export cubes --format dota --out dota",
 )
 # Their bytes hold the time, or the sensor's noise, which depends on where a recording began.
 UNREPEATABLE = ("cubes/images", "cubes/scenes/scene", "run/", "calibration", "found/Task1.zip")
@@ -68,26 +74,27 @@ class Trials:
         self.line, self._before, self.work = line, before, disk / "work"
         self._held = state(before, line).keys()
         self._afresh()
-        start, used = time.monotonic(), shutil.disk_usage(disk).used
-        process, self._writing_s = self._start(), 0.0
-        while process.poll() is None and shutil.disk_usage(disk).used == used:
-            time.sleep(0.002)
-        self._writing_s = time.monotonic() - start
+        first_used, process, changes_s = shutil.disk_usage(disk).used, self._start(), []
+        used = first_used
+        while process.poll() is None:
+            if used != (used := shutil.disk_usage(disk).used):
+                changes_s.append(time.monotonic())
+            time.sleep(0.001)
         self._must_succeed(process)
-        self._whole_s, self._bytes = time.monotonic() - start, shutil.disk_usage(disk).used - used
+        self._writing_s, self._bytes = float(np.ptp(changes_s or [0])), shutil.disk_usage(disk).used - first_used
         self._whole, self.after = (
             state(self.work, line),
             shutil.copytree(self.work, before.with_name(f"{before.name}+")),
         )
 
     def kill(self, share: float) -> bool:
-        """At that share of the time from its first write to its end. Returns whether it was still running."""
+        """At that share of the time from its first write to its last. Returns whether work was left."""
         self._afresh()
         used, process = shutil.disk_usage(self.work).used, self._start()
         while process.poll() is None and shutil.disk_usage(self.work).used == used:
             time.sleep(0.001)
         with suppress(subprocess.TimeoutExpired):
-            process.wait(share * (self._whole_s - self._writing_s))
+            process.wait(share * self._writing_s)
         process.kill()
         process.communicate()
         done = state(self.work, self.line) == self._whole
@@ -135,6 +142,25 @@ class Trials:
             sys.exit(f"{self.line} failed: {errors}")
 
 
+def together(before: Path, work: Path) -> None:
+    """Different commands on one dataset at once, whose labels must all be made again."""
+    states = []
+    for at_once in (False, True, True, True):
+        shutil.rmtree(work)
+        shutil.copytree(before, work)
+        for path in sorted((work / "cubes/labelTxt").iterdir())[1:]:
+            path.unlink()
+        processes = []
+        for line in TOGETHER:
+            processes.append(subprocess.Popen(words_of(*line.split()), cwd=work, stdout=subprocess.DEVNULL))
+            if not at_once:
+                processes[-1].wait()
+        if any([each.wait() for each in processes]):  # noqa: C419
+            print("  FAILED beside the others")
+        states.append({name: value for name, value in state(work, "").items() if name.startswith("cubes/labelTxt")})
+    print(f"{len(TOGETHER)} commands at once:", "as one by one" if states[1:] == states[:-1] else "DIFFERENT")
+
+
 @click.command(help=__doc__)
 @click.option("--seconds", default=20.0, show_default=True, help="Repeat each line's trials until this has passed.")
 @click.option("--seed", default=0, show_default=True)
@@ -142,7 +168,7 @@ def main(seconds: float, seed: int) -> None:
     rng = np.random.default_rng(seed)
     with tempfile.TemporaryDirectory() as name:
         before, disk = Path(name, "state"), Path(name, "disk")
-        before.mkdir()
+        shutil.copytree(Path(__file__).parent.parent / "tests/stored/v1/run", before / "trained")
         disk.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1g", "tmpfs", disk], check=True)
         try:
@@ -150,12 +176,13 @@ def main(seconds: float, seed: int) -> None:
                 print(line, flush=True)
                 trials, end, stopped = Trials(line, before, disk), time.monotonic() + seconds, []
                 while time.monotonic() < end:
-                    stopped.append((trials.kill(rng.random() ** 2), trials.fill(rng.random())))
+                    stopped.append((trials.kill(rng.random()), trials.fill(rng.random())))
                 if not any(word in line for word in NOT_TWICE):
                     trials.twice()
                 kills, fills = np.sum(stopped, axis=0)
                 print(f"  cut short by {kills} kills and {fills} full disks, of {len(stopped)} each", flush=True)
                 before = trials.after
+            together(before, disk / "work")
         finally:
             subprocess.run(["umount", disk], check=True)
 

@@ -15,6 +15,7 @@ def chart(width: float, height: float) -> Iterator[Figure]:
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcParams["text.parse_math"] = False
         matplotlib.rcParams["svg.fonttype"] = "none"  # the browser draws the text, in any script
+        matplotlib.rcParams["svg.hashsalt"] = "woodencube"  # or the ids differ from run to run
         matplotlib.rcParams["axes.spines.top"] = matplotlib.rcParams["axes.spines.right"] = False
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield Figure(figsize=(width, height), layout="constrained")

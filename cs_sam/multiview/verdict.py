@@ -49,7 +49,7 @@ def record_of(
                 f"in {', '.join(seen[place][0].image for place in list(dissents)[:5])}"
             )
         evidence = [each.read(shift, 0.6).strengths.sum() for each, shift in zip(sightings, expected_mm, strict=True)]
-        cube.pose_doubts["edges are faint"] = round(1 / (1 + (max(evidence, default=0) / 1.6) ** 4), 4)
+        cube.pose_doubts["edges are faint"] = round(1 / (1 + (float(max(evidence, default=0)) / 1.6) ** 4), 4)
         if candidate.score:
             cube.pose_doubts["the views barely agree that a cube stands here"] = round(
                 1 / (1 + (candidate.score / 0.52) ** 8), 4
