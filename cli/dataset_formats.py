@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from woodencube.cli.console import Command, count, say, say_next, some, warn, with_progress
-from woodencube.cli.options import FILE_OR_FOLDER, FOLDER, NEW_FOLDER, TWO_WAY_FORMATS, classes_option, format_option
+from woodencube.cli.options import FILE_OR_FOLDER, FOLDER, NEW_FOLDER, TWO_WAY, classes_option, format_option
 
 
 @click.command("import", cls=Command)
@@ -60,7 +60,7 @@ def import_command(source: Path, out: Path, format_name: str | None, images: Pat
 
 @click.command("export", cls=Command)
 @click.argument("dataset", type=FOLDER)
-@click.option("--format", "format_name", required=True, metavar="NAME", help=f"One of {TWO_WAY_FORMATS}.")
+@click.option("--format", "format_name", required=True, metavar="NAME", help=f"One of {TWO_WAY}.")
 @click.option("--out", required=True, type=NEW_FOLDER, help="A new or empty folder.")
 @classes_option
 @click.option("--reviewed", is_flag=True, help="Only the images that a person has accepted in cube-annotate review.")

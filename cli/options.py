@@ -12,7 +12,8 @@ FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
 NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 SPLIT = click.Choice(["train", "val", "test"])
-TWO_WAY_FORMATS = "dota, yolo-obb, coco, labelme, x-anylabeling, cvat, label-studio, rolabelimg"
+TWO_WAY = "dota, yolo-obb, coco, labelme, x-anylabeling, cvat, label-studio, rolabelimg"
+IN_ONLY = "dior-r, ucas-aod, hrsc, yolo, voc"
 
 
 class Positive(click.FloatRange):
@@ -42,7 +43,7 @@ format_option = click.option(
     "--format",
     "format_name",
     metavar="NAME",
-    help=f"The label files' format: {TWO_WAY_FORMATS}, dior-r, ucas-aod, hrsc, yolo, voc.  [default: recognised]",
+    help=f"The label files' format: {TWO_WAY}, {IN_ONLY}.  [default: recognised]",
 )
 classes_option = click.option(
     "--classes",

@@ -7,7 +7,7 @@ import yaml
 from format_helpers import SIZE, cube_dataset, gap, picture, save, snapshot
 from PIL import Image
 
-from woodencube.cli.dataset_formats import IN_ONLY, TWO_WAY
+from woodencube.cli.options import IN_ONLY, TWO_WAY
 from woodencube.dataset import Dataset, Label, read_image
 from woodencube.dataset.formats import dota
 from woodencube.dataset.formats.registry import FORMATS
