@@ -19,6 +19,7 @@ from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.capture.simulation.scene import KINDS
 from woodencube.cli import annotate
 from woodencube.cli import dataset as dataset_command
+from woodencube.cs_sam.multiview.packing import best_packing
 from woodencube.dataset import DOUBTED, Dataset, Label
 from woodencube.dataset.corrections import correct_cube
 from woodencube.dataset.cubes import Cube, SceneCubes, SolvedView, read_cubes
@@ -161,7 +162,7 @@ def test_labels_that_a_person_drew_in_one_view_name_the_cubes_of_all(data):
 def test_every_cube_of_a_crowded_board_is_found_though_no_view_shows_them_all():
     with simulated_cell(0.33, cubes=30) as world:
         world.cell = world.cell.with_sweep(arrangements=1, views=24)
-        world.scene = lambda _, scene=world.scene: scene("scene_5")
+        world.scene = lambda _, scene=world.scene: scene("scene_44")  # it has two crosses that stand flush
         world.record(Path("crowd"))
     cli("run", "crowd")
     found = [(cube.x_mm, cube.y_mm) for cube in read_cubes(Path("crowd"))["scene_0001"].cubes]
@@ -171,6 +172,22 @@ def test_every_cube_of_a_crowded_board_is_found_though_no_view_shows_them_all():
     for path in Path("crowd/truth").iterdir():
         labels = Dataset("crowd").labels(path.stem)
         assert all(max(iou(x.quad, e.quad) for x in labels) > 0.9 for e in dota.read_labels(path) if not e.difficulty)
+
+
+def test_a_square_across_two_flush_cubes_gives_way_to_both():
+    # The two true squares, one across both, and the one that would fit beside that.
+    scores, rivals = np.array([1.3, 1.25, 1.4, 0.8]), np.array([(0, 2), (1, 2), (1, 3)])
+    assert best_packing(scores**2, *rivals.T) == [0, 1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_packing_holds_no_rivals_and_has_no_room_left(seed):
+    rng = np.random.default_rng(seed)
+    places, weights = rng.uniform(0, 10, (80, 2)), rng.random(80)
+    near = (cdist(places, places) < 1.5) & ~np.eye(80, dtype=bool)
+    kept = best_packing(weights, *np.nonzero(np.triu(near)))
+    assert not near[np.ix_(kept, kept)].any()
+    assert set(np.flatnonzero(~near[kept].any(axis=0))) == set(kept)
 
 
 def test_an_unprompted_cube_is_not_background():

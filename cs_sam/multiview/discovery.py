@@ -8,14 +8,17 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import maximum_filter
 
+from woodencube.cs_sam.multiview.packing import best_packing
 from woodencube.cs_sam.multiview.planes import Eye, Grid, agreement, grid_over
 from woodencube.geometry.arrays import Floats
-from woodencube.geometry.overlap import rotated_iou
+from woodencube.geometry.boxes import box_to_quad
+from woodencube.geometry.overlap import overlapping_pairs, rotated_iou
 
 _CELLS_ACROSS = 40  # of a top face, in the search
 _YAWS_RAD = np.radians(np.arange(0, 90, 3.0))
 _MOST_LEVELS = 3
 _LEAST_SCORE = 0.45
+_MOST_IOU_BESIDE, _MOST_IOU_ABOVE = 0.04, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +59,16 @@ class Survey:
                 self._levels[level] = self._match(raised, _edge_directions(eyes, fine, heights_mm[level]))
 
     def candidates(self, least_score: float = _LEAST_SCORE) -> list[Candidate]:
-        """The squares that score well and do not overlap a better one at their level, best first."""
+        """The squares that score well and have room beside each other, best first."""
         found: list[Candidate] = []
         for level, (scores, _) in self._levels.items():
             peaks = np.argwhere((scores == maximum_filter(scores, 5)) & (scores > least_score))
             found += [self._at(level, row, column) for row, column in peaks.tolist()]
-        kept: list[Candidate] = []
-        for candidate in sorted(found, key=lambda each: -each.score):
-            if self.is_free(candidate, kept):
-                kept.append(candidate)
-        return kept
+        quads = box_to_quad(np.reshape([each.box(self._edge_mm) for each in found], (-1, 5)))
+        firsts, seconds, ious = overlapping_pairs(quads, np.zeros(len(found), int), _MOST_IOU_BESIDE)
+        levels, weights = np.array([each.level for each in found]), np.array([each.score**2 for each in found])
+        clash = (levels[firsts] == levels[seconds]) | (ious >= _MOST_IOU_ABOVE)
+        return [found[index] for index in best_packing(weights, firsts[clash], seconds[clash])]
 
     def best_near(self, xy_mm: Floats, level: int = 1) -> Candidate | None:
         """The best square within a third of an edge of a place, whatever its score."""
@@ -82,7 +85,9 @@ class Survey:
         if not others:
             return True
         ious = rotated_iou(candidate.box(self._edge_mm), [other.box(self._edge_mm) for other in others])
-        return bool((ious < [0.04 if other.level == candidate.level else 0.5 for other in others]).all())
+        return bool(
+            (ious < [_MOST_IOU_BESIDE if e.level == candidate.level else _MOST_IOU_ABOVE for e in others]).all()
+        )
 
     def _at(self, level: int, row: int, column: int) -> Candidate:
         scores, yaws = self._levels[level]
