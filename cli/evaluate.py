@@ -55,7 +55,8 @@ def main(
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("the report's name must end in .html", param_hint="--report")
     rules = Rules(options["ap"], options["angle_deg"], options["centre_percent"] / 100, options["centre_mm"])
-    root = truth.parent if truth.name in ("labelTxt", "truth") and not (truth / "images").is_dir() else truth
+    simulators = truth.name == "truth" and (truth.parent / "scenes").is_dir() and not (truth / "labelTxt").is_dir()
+    root = truth.parent if simulators or truth.name == "labelTxt" else truth
     images = images or root / "images"
     labels = read_truth(truth, options["split"], splits_used(root, predictions[0]))
     conditions, runs = Conditions.read(root, labels.stems), {}

@@ -130,6 +130,7 @@ def test_a_killed_run_resumes(run, folder, small_samples):
     assert min(accuracy(folder, path.stem) for path in (folder / "images").iterdir()) > 0.9
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_images_and_a_fault_stops_neither(folder, small_samples):
     small_samples[2].write(folder, "c")
     (folder / "images/0.png").write_text("no image")

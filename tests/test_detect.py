@@ -129,6 +129,7 @@ def test_the_export_gives_the_same_results_without_torch(here):
 
 
 @pytest.mark.parametrize("name", ["mobilenetv4_conv_small-oriented-rcnn", "aerial"])
+@pytest.mark.slow
 def test_the_papers_models_export_too(name, tmp_path, sample):
     torch.manual_seed(0)
     model, image = build(name, 2), rescaled(sample.image[:800, :1200], 0.08)

@@ -2,11 +2,16 @@ import re
 import shlex
 import shutil
 from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
 import pytest
 from helpers import COMMANDS, cube
+
+from woodencube.capture import camera
+from woodencube.capture.simulation.camera import SimulatedCamera, true_calibration
+from woodencube.geometry.poses import Xyzabc
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,6 +23,8 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     cube("cube-capture run --sim --out cubes --arrangements 1 --scale 0.3")
     cube("cube-annotate run cubes")
     shutil.copytree(ROOT / "tests/stored/v1/run", "run")
+    rendering = SimulatedCamera(true_calibration(), lambda: Xyzabc(X=0, Y=0, Z=700, A=0, B=0, C=180).pose)
+    monkeypatch.setattr(camera, "open_camera", lambda _: nullcontext(rendering))  # never look for a real one
     for page in PAGES:
         exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
 

@@ -42,7 +42,7 @@ def test_help_imports_nothing_heavy():
 def test_a_killed_training_ends_exactly_as_an_unbroken_one(data):
     flags = ["data", "--epochs", "12", *QUICK]
     process = subprocess.Popen([command("cube-train"), *flags, "--out", "broken"])
-    while not Path("broken/curves.png").exists() and process.poll() is None:
+    while not Path("broken/last.pt").exists() and process.poll() is None:
         time.sleep(0.02)
     process.kill()
     process.wait()
@@ -78,6 +78,7 @@ def test_a_training_stopped_at_its_first_checkpoints_ends_with_both(data, monkey
     assert sorted(path.name for path in Path("run").glob("*.pt")) == ["best.pt", "last.pt"]
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_work(data):
     launch = [command("torchrun"), "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     data.label_path("i1").write_text("")  # so that one process sometimes has no object at all

@@ -30,6 +30,7 @@ ORIGINAL_NAMES = [
 ]
 
 
+@pytest.mark.slow
 def test_an_original_checkpoint_agrees_with_the_same_weights_by_name(tmp_path, small_samples):
     by_name, state = Annotator(method="paper", model="facebook/sam-vit-base"), {}
     for name, tensor in load_file(by_name.weights / "model.safetensors").items():
