@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from woodencube.dataset.corrections import finish_correction
 from woodencube.dataset.cubes import is_unnamed
 from woodencube.dataset.files import copy_atomic, holds, write_atomic
 from woodencube.dataset.folders import stem_key
@@ -49,6 +50,7 @@ def export_dataset(
     root, target = dataset.root.resolve(), out.resolve()
     if target == root or any(target.is_relative_to((root / name).resolve()) for name in ("images", "labelTxt", "meta")):
         raise WoodenCubeError(f"{out} is part of the dataset itself; choose another --out.")
+    finish_correction(dataset)
     pages, faults = _pages(dataset, form.needs_size)
     if reviewed_only:
         pages = [page for page in pages if page.labels is not None and dataset.review(page.stem).reviewed]

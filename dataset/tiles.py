@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from woodencube.dataset.corrections import finish_correction
 from woodencube.dataset.files import write_new
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.formats import dota
@@ -86,6 +87,7 @@ class Tiler:
     def __init__(self, source: Dataset, target: Dataset, tiling: Tiling) -> None:
         if source.root.resolve() == target.root.resolve():
             raise WoodenCubeError("The tiles need a folder of their own; choose another --out.")
+        finish_correction(source)
         self._source, self._target, self._tiling = source, target, tiling
         self._tiles: dict[str, list[str]] = {}
         self.lost: dict[str, int] = {}

@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 from helpers import cube
 
+from woodencube.cs_sam.multiview.labeller import SceneLabeller
 from woodencube.dataset import Dataset
 from woodencube.dataset.corrections import correct_cube
 from woodencube.dataset.cubes import read_cubes
 from woodencube.dataset.files import write_atomic
+from woodencube.dataset.scenes import SceneRecord
 from woodencube.dataset.splits import read_splits, write_splits
 
 STORED = Path(__file__).parent / "stored/v1"
@@ -95,7 +97,10 @@ def test_a_rerun_ends_as_an_unbroken_run_does(line, tmp_path, monkeypatch):
     assert number
 
 
-@pytest.mark.parametrize("finisher", ["cube-annotate name dataset", "cube-annotate run dataset"])
+@pytest.mark.parametrize(
+    "finisher",
+    ["cube-annotate name dataset", "cube-annotate run dataset", "cube-dataset export dataset --format dota --out out"],
+)
 def test_an_interrupted_correction_is_found_and_finished(finisher, monkeypatch):
     dataset = Dataset("dataset")
     index = dataset.labels(STEMS[2])[0].cube
@@ -122,6 +127,15 @@ def test_a_correction_made_while_a_scene_is_being_labelled_stands(monkeypatch):
     monkeypatch.setattr(Dataset, "write_machine_labels", meanwhile)
     cube("cube-annotate run dataset")
     assert {each.name for stem in STEMS for each in dataset.labels(stem) if each.cube == 0} == {"mended"}
+
+
+def test_labelling_never_undoes_what_a_recording_adds_meanwhile(monkeypatch):
+    path, do = Path("dataset/scenes/scene_0001.json"), SceneLabeller.do
+    whole = SceneRecord.load(path)
+    whole.model_copy(update={"frames": whole.frames[:2]}).save(path)
+    monkeypatch.setattr(SceneLabeller, "do", lambda *job, **flags: whole.save(path) or do(*job, **flags))
+    cube("cube-annotate run dataset")
+    assert SceneRecord.load(path) == whole
 
 
 def test_a_split_waits_for_another_writer_and_keeps_what_that_wrote():

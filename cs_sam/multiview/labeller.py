@@ -111,7 +111,9 @@ class SceneLabeller:
                 faults[image.name] = WoodenCubeError(str(error))
 
         # If the dataset refused the images as those of another recording, it keeps that recording's poses too.
-        if held != job.scene and shared & (digests.keys() - faults.keys()):
+        # In place there is nothing to copy, and a recording that is still running may have added to the file.
+        in_place = job.folder.resolve() == copy.parent.resolve()
+        if not in_place and held != job.scene and shared & (digests.keys() - faults.keys()):
             job.scene.save(copy)
         return digests, prompts, faults
 

@@ -26,6 +26,8 @@ class Shot:
 @dataclass(frozen=True, eq=False)
 class SceneJob:
     name: str
+    folder: Path
+    """Where the scene's file is."""
     scene: SceneRecord
     shots: list[Shot]
     placed: list[Placed]
@@ -47,7 +49,7 @@ def plan_scenes(jobs: Sequence[Job], folder: Path, placed: Path | None) -> tuple
                     Shot(job, frame, View(calibration.camera, calibration.base_T_camera(frame.flange_in_base.pose)))
                 )
         if shots:
-            planned.append(SceneJob(name, scene, shots, cubes.get(name, [])))
+            planned.append(SceneJob(name, folder, scene, shots, cubes.get(name, [])))
         if len(shots) < len(scene.frames):
             notes.append(
                 f"Scene {name}: {len(scene.frames) - len(shots)} of its {len(scene.frames)} images are not there"

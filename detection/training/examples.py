@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from woodencube.dataset import Dataset
+from woodencube.dataset.corrections import finish_correction
 from woodencube.dataset.cubes import is_unnamed
 from woodencube.dataset.files import text_digest
 from woodencube.dataset.folders import stem_key
@@ -56,7 +57,7 @@ def digest_of(examples: list[Example]) -> str:
 def gather(
     root: Path, val_root: Path | None = None, *, reviewed: bool = False, earlier: dict[str, Split] | None = None
 ) -> Examples:
-    """``earlier`` are the splits of the run that is being resumed. Neither dataset is written to."""
+    """``earlier`` are the splits of the run that is being resumed."""
     notes: list[str] = []
     table, images = _labelled(root, reviewed, notes)
     if unnamed := [name for name in table.names if is_unnamed(name)]:
@@ -107,7 +108,7 @@ def table_of(examples: list[Example], classes: list[str]) -> BoxTable:
 
 def _labelled(root: Path, reviewed: bool, notes: list[str]) -> tuple[BoxTable, list[Path]]:
     """The labels of the images that have some, and those images in the same order."""
-    dataset = Dataset(root)
+    finish_correction(dataset := Dataset(root))
     images = dataset.images()
     refuse(images.clash_messages())
     if not images.files or not dataset.labels_dir.is_dir():
