@@ -167,7 +167,7 @@ def _detected_prompts(run: Path, images: Path, device: str | None, shown: bool) 
 def name(dataset: Path, names: tuple[str, ...]) -> None:
     """Name groups of cubes in every scene and view, such as unnamed-1=Cross. With no names, draw the groups."""
     from woodencube.dataset import Dataset
-    from woodencube.dataset.corrections import finish_correction, rename_cubes
+    from woodencube.dataset.corrections import finish_correction, left_by_renaming, rename_cubes
     from woodencube.dataset.cubes import solved_scenes
 
     if not all("=" in pair for pair in names):
@@ -177,8 +177,10 @@ def name(dataset: Path, names: tuple[str, ...]) -> None:
             f"{dataset} has no scenes that cube-annotate run has labelled. Rename other labels in cube-annotate review."
         )
     if names:
-        renamed = rename_cubes(Dataset(dataset), dict(pair.split("=", 1) for pair in names))
-        say(f"{count(renamed, 'cube')} named in all their views")
+        pairs = dict(pair.split("=", 1) for pair in names)
+        say(f"{count(rename_cubes(Dataset(dataset), pairs), 'cube')} named in all their views")
+        if left := left_by_renaming(Dataset(dataset), pairs):
+            warn(f"Labels that a person drew keep the old name: in {some(left)}. cube-annotate review renames those.")
     else:
         finish_correction(Dataset(dataset))
     if not _say_unnamed(dataset, draw=True):

@@ -43,6 +43,7 @@ def review(
     if any((root / "scenes").glob("*.json")) and catalogue.queue("unlabelled"):
         say_next("cube-annotate", "run", root, "--preview")
         return
-    only = ["--reviewed"] if reviewed else []
+    # Someone who has looked only at the worst few means to keep the rest.
+    only = ["--reviewed"] if 2 * reviewed >= len(catalogue.images) else []
     say_next("cube-train", root, *only, "--out", "RUN")
     say_next("cube-dataset", "export", root, *only, "--format", "yolo-obb", "--out", "export", lead="or:")

@@ -1,6 +1,6 @@
 """Correcting a cube once, for every view of its scene. Corrections outlive reruns of the annotator."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -81,6 +81,12 @@ def rename_cubes(dataset: Dataset, names: Mapping[str, str]) -> int:
             changed[scene] = scenes[scene]
         _make(dataset, Correction(scenes=changed, names=names, cubes=len(cubes)))
     return len(cubes)
+
+
+def left_by_renaming(dataset: Dataset, names: Collection[str]) -> list[str]:
+    """The stems with a label of these classes that a person drew or changed, so that it follows no cube."""
+    stems = filter(dataset.edited, (path.stem for path in dataset.label_files().files.values()))
+    return [stem for stem in stems if any(e.cube is None and e.name in names for e in dataset.labels(stem) or ())]
 
 
 def correction_path(dataset: Dataset) -> Path:

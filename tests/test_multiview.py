@@ -155,7 +155,7 @@ def test_labels_that_a_person_drew_in_one_view_name_the_cubes_of_all(data):
     assert "No class yet" not in cli("run", "data")
     assert data.label_path("v0").read_text() == drawn
     assert all(true.name == label.name and label.doubt < DOUBTED for true, label in pairs())
-    cli("name", "data", "hole=drilled")
+    assert "keep the old name: in v0." in cli("name", "data", "hole=drilled")
     assert len(data.labels("v0")) == len(drawn.splitlines())
 
 
