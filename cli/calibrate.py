@@ -8,11 +8,7 @@ import click
 from click.core import ParameterSource
 
 from woodencube.cli.console import count, say, warn, with_progress
-from woodencube.cli.options import (
-    FILE,
-    FOLDER,
-    NEW_FILE,
-)
+from woodencube.cli.options import FILE, FOLDER, NEW_FILE
 
 if TYPE_CHECKING:
     from woodencube.capture.calibration import CalibrationFile, Target

@@ -10,11 +10,7 @@ import click
 
 from woodencube.cli.calibrate import calibrate
 from woodencube.cli.console import Commands, count, say, say_next, warn, with_progress
-from woodencube.cli.options import (
-    FILE,
-    NEW_FILE,
-    NEW_FOLDER,
-)
+from woodencube.cli.options import FILE, NEW_FILE, NEW_FOLDER
 
 _CELL = Path("cell.toml")
 

@@ -18,9 +18,8 @@ _LOG_EVERY_S, _MOST_NAMED = 15, 5
 class Command(click.Command):
     """Shows faults of the input and of the disk as messages, with exit status 1."""
 
-    def get_help_option_names(self, ctx: click.Context) -> list[str]:
-        ctx.help_option_names = ["-h", "--help"]
-        return super().get_help_option_names(ctx)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options, context_settings={"help_option_names": ["-h", "--help"]})
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -6,11 +6,7 @@ import click
 
 from woodencube.cli.console import Commands, count, say, say_next, say_table, some, warn, with_progress
 from woodencube.cli.dataset_formats import export_command, import_command
-from woodencube.cli.options import (
-    FOLDER,
-    NEW_FILE,
-    NEW_FOLDER,
-)
+from woodencube.cli.options import FOLDER, NEW_FILE, NEW_FOLDER
 
 _MOST_SHOWN = 20
 

@@ -6,16 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from woodencube.cli.console import Command, count, say, say_next, say_table, warn, with_progress
-from woodencube.cli.options import (
-    FILE,
-    FILE_OR_FOLDER,
-    FOLDER,
-    NEW_FILE,
-    NEW_FOLDER,
-    SPLIT,
-    Positive,
-    device_option,
-)
+from woodencube.cli.options import FILE, FILE_OR_FOLDER, FOLDER, NEW_FILE, NEW_FOLDER, SPLIT, Positive, device_option
 
 if TYPE_CHECKING:
     from woodencube.dataset.splits import Split

@@ -7,14 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from woodencube.cli.console import Command, say, say_next, say_table, some, warn, with_progress
-from woodencube.cli.options import (
-    FILE_OR_FOLDER,
-    FOLDER,
-    NEW_FILE,
-    SPLIT,
-    Positive,
-    device_option,
-)
+from woodencube.cli.options import FILE_OR_FOLDER, FOLDER, NEW_FILE, SPLIT, Positive, device_option
 
 if TYPE_CHECKING:
     from woodencube.dataset.table import BoxTable

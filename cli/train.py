@@ -9,12 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from woodencube.cli.console import Command, count, say, say_next, say_table, warn, with_progress
-from woodencube.cli.options import (
-    FOLDER,
-    NEW_FOLDER,
-    Positive,
-    device_option,
-)
+from woodencube.cli.options import FOLDER, NEW_FOLDER, Positive, device_option
 
 if TYPE_CHECKING:
     from woodencube.detection.training.trainer import Trainer

@@ -30,7 +30,7 @@ class Group:
 
 def unnamed_groups(root: Path) -> dict[str, Group]:
     """By placeholder, in the order of their numbers."""
-    groups, looks = defaultdict[str, Group](Group), defaultdict(list)
+    groups, looks = defaultdict[str, Group](Group), defaultdict[str, list[list[int]]](list)
     for scene in solved_scenes(root):
         record = SceneCubes.load(cubes_path(root, scene))
         for cube in record.cubes:

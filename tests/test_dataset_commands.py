@@ -1,6 +1,7 @@
 """split, tile, merge, check and stats."""
 
 import json
+import shlex
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -109,6 +110,19 @@ def test_tiles_cover_every_pixel_and_stay_inside(size):
         assert place.top <= max(size[1] - 1024, 0)
     assert covered.all()
     assert len(set(places)) == len(places)
+
+
+def test_the_next_command_can_be_pasted_whatever_the_folder_is_called():
+    write_atomic(Path("it's $HOME/labelTxt/a.txt"), "0 0 9 0 9 9 0 9 ship 0\n")
+    assert shlex.split(run("split", "it's $HOME").splitlines()[-1]) == ["Next:", "cube-dataset", "check", "it's $HOME"]
+
+
+def test_a_split_says_which_classes_it_leaves_untaught():
+    for name in ("car", "ship", "van"):
+        write_atomic(Path(f"three/labelTxt/{name}.txt"), f"0 0 9 0 9 9 0 9 {name} 0\n")
+    output = run("split", "three")
+    untaught = [stem for stem, split in read_splits(Path("three")).items() if split != "train"]
+    assert f"No training image has {', '.join(untaught)}," in output
 
 
 def test_tiles_keep_pixels_angles_and_the_difference_between_empty_and_unlabelled():

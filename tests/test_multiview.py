@@ -19,6 +19,7 @@ from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.capture.simulation.scene import KINDS
 from woodencube.cli import annotate
 from woodencube.cli import dataset as dataset_command
+from woodencube.cs_sam.multiview.discovery import Survey
 from woodencube.cs_sam.multiview.packing import best_packing
 from woodencube.dataset import DOUBTED, Dataset, Label
 from woodencube.dataset.corrections import correct_cube
@@ -172,6 +173,14 @@ def test_every_cube_of_a_crowded_board_is_found_though_no_view_shows_them_all():
     for path in Path("crowd/truth").iterdir():
         labels = Dataset("crowd").labels(path.stem)
         assert all(max(iou(x.quad, e.quad) for x in labels) > 0.9 for e in dota.read_labels(path) if not e.difficulty)
+
+
+def test_cubes_that_score_badly_are_found_by_their_edges(data, monkeypatch):
+    every = Survey.candidates
+    monkeypatch.setattr(Survey, "candidates", lambda survey, *least: every(survey, *least)[: None if least else 3])
+    cli("run", "data")
+    assert len(read_cubes(data.root)["s"].cubes) == len(BLOCKS)
+    assert worst_iou() > 0.95
 
 
 def test_a_square_across_two_flush_cubes_gives_way_to_both():

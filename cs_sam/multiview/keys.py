@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from woodencube.geometry.boxes import envelope, xyxy_to_quad
+from woodencube.geometry.boxes import xyxy_to_quad
 from woodencube.geometry.camera import View
 
 _LEAST_KEYS, _MOST_KEYS = 8, 40
@@ -27,7 +27,8 @@ def key_views(views: Sequence[View], z_mm: float | None) -> list[int]:
     fields = np.array([v.back_project(xyxy_to_quad([0, 0, v.camera.width, v.camera.height]), z_mm) for v in views])
     if not np.isfinite(fields[..., :2]).all():
         return sorted(keys)
-    x, y = np.meshgrid(*np.linspace(*envelope(fields[..., :2].reshape(-1, 2)).reshape(2, 2), _PLACES_ACROSS).T)
+    low, high = fields[..., :2].min(axis=(0, 1)), fields[..., :2].max(axis=(0, 1))
+    x, y = np.meshgrid(*np.linspace(low, high, _PLACES_ACROSS).T)
     sees = shapely.contains_xy(shapely.polygons(fields[..., :2])[:, None], x.ravel(), y.ravel())
     wanted = np.minimum(sees.sum(axis=0), _LOOKS_AT_A_PLACE) * (sees.sum(axis=0) > 1)
     while len(keys) < _MOST_KEYS:
