@@ -19,7 +19,8 @@ class Command(click.Command):
     """Shows faults of the input and of the disk as messages, with exit status 1."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options, context_settings={"help_option_names": ["-h", "--help"]})
+        super().__init__(*arguments, **options)
+        self.context_settings.setdefault("help_option_names", ["-h", "--help"])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
