@@ -26,7 +26,9 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     rendering = SimulatedCamera(true_calibration(), lambda: Xyzabc(X=0, Y=0, Z=700, A=0, B=0, C=180).pose)
     monkeypatch.setattr(camera, "open_camera", lambda _: nullcontext(rendering))  # never look for a real one
     for page in PAGES:
-        exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
+        examples = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+        assert examples or page.name not in ("python.md", "evaluate.md", "scenes.md", "detect.md")
+        exec("\n".join(examples), {})
 
 
 def commands():
