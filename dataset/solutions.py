@@ -3,6 +3,7 @@
 Places are in the *workplane's frame*: its z = 0 is the table, and z points up.
 """
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +19,11 @@ from woodencube.geometry.poses import Xyzabc
 
 Doubts = dict[str, float]
 """Each reason for doubt, with its weight from 0 to 1."""
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether a class is the placeholder of a group of parts that nobody has named."""
+    return re.fullmatch(r"unnamed-\d+", name) is not None
 
 
 class Part(BaseModel, extra="forbid"):
@@ -38,6 +44,8 @@ class Part(BaseModel, extra="forbid"):
     placed_by_person: bool = False
     gone: bool = False
     """No longer found. It has no labels, and stays only so that the others keep their index."""
+    dismissed: bool = False
+    """Not wanted. It has no labels, but still hides what is behind it. ``name`` stays that of its group."""
     name_doubts: Doubts = {}
     pose_doubts: Doubts = {}
     appearance: list[int] = []
@@ -102,3 +110,16 @@ class SceneSolution(Versioned):
     def view_of(self, solved: SolvedView) -> View:
         """The camera in the workplane's frame."""
         return View(solved.camera, np.linalg.inv(self.workplane_in_base.pose) @ solved.camera_in_base.pose)
+
+
+def solution_path(root: Path, scene: str) -> Path:
+    return root / "scenes" / "cubes" / f"{scene}.json"
+
+
+def solved_scenes(root: Path) -> list[str]:
+    return sorted(path.stem for path in (root / "scenes" / "cubes").glob("[!.]*.json"))
+
+
+def read_solutions(root: Path) -> dict[str, SceneSolution]:
+    """The solved scenes of a dataset, by name."""
+    return {name: SceneSolution.load(solution_path(root, name)) for name in solved_scenes(root)}
