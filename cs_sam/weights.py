@@ -1,10 +1,13 @@
 """Find SAM's weights, downloading them if need be. Nothing here imports torch."""
 
+import json
 from pathlib import Path
 
 from woodencube.cs_sam.settings import DEFAULT_MODEL
 from woodencube.dataset.files import file_digest
 from woodencube.geometry.errors import ModelError
+
+SAM2_TYPES = ("sam2", "sam2_video")
 
 _FILES = ("config.json", "model.safetensors")
 
@@ -26,6 +29,19 @@ def locate(model: str | Path) -> Path:
 def fingerprint(location: Path) -> str:
     """A digest of the weights themselves, the same wherever they lie."""
     return file_digest(location / _FILES[1] if location.is_dir() else location)
+
+
+def stamp(folder: Path) -> str:
+    """Changes when a model folder's files do. Unlike a fingerprint, it does not read them."""
+    return repr([(status.st_size, status.st_mtime_ns) for status in ((folder / name).stat() for name in _FILES)])
+
+
+def is_sam2(location: Path) -> bool:
+    """Whether this is a folder whose configuration names SAM 2. Faults are left for the loading to report."""
+    try:
+        return json.loads((location / _FILES[0]).read_bytes())["model_type"] in SAM2_TYPES
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def _from_hub(name: str) -> Path:
