@@ -35,12 +35,14 @@ class SimulatedCamera:
     """A :class:`~woodencube.capture.devices.Camera` that renders what it would see from where the arm is.
 
     ``flange`` gives ``base_T_flange``, and is asked once a frame. ``focus_mm`` is the distance that is
-    sharp, or None for all of them. It and ``calibration`` may be set between frames.
+    sharp, or None for all of them. It and ``calibration`` may be set between frames. So may ``base_T_table``, which
+    places a table that slopes. By default the table is level, at the calibration's ``board_z_mm``.
     """
 
     def __init__(self, calibration: Calibration, flange: Callable[[], Pose], seed: int = 0) -> None:
         self.calibration = calibration
         self.focus_mm: float | None = None
+        self.base_T_table: Pose | None = None
         self._flange = flange
         self._rng = np.random.default_rng([seed, 4])
         self._exposure = Exposure(NOMINAL_EXPOSURE_US, 0.0, (1.0, 1.0, 1.0))
@@ -50,7 +52,7 @@ class SimulatedCamera:
         self._seen: tuple[Scene, View] | None = None
 
     def show(self, scene: Scene) -> None:
-        """Put these blocks on the board, and take any target away."""
+        """Put these parts on the table, and take any target away."""
         self._scene, self._target, self._lit = scene, None, None
 
     def show_target(self, target: Target, base_T_target: Pose | None, flange_T_target: Pose | None = None) -> None:
@@ -83,7 +85,10 @@ class SimulatedCamera:
         base_T_flange = np.array(self._flange(), float)
         view = View(self.calibration.camera, self.calibration.base_T_camera(base_T_flange))
         on_board = View(view.camera, view.base_T_camera.copy())
-        on_board.base_T_camera[2, 3] -= self.calibration.board_z_mm or 0
+        if self.base_T_table is None:
+            on_board.base_T_camera[2, 3] -= self.calibration.board_z_mm or 0
+        else:
+            on_board.base_T_camera[:] = np.linalg.inv(self.base_T_table) @ view.base_T_camera
         # Frames that differ only in exposure share their light.
         key = (base_T_flange.tobytes(), on_board.base_T_camera.tobytes(), view.camera, self.focus_mm)
         if self._lit is None or self._lit[0] != key:

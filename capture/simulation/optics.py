@@ -15,6 +15,9 @@ from woodencube.geometry.camera import View, pixels_to_slopes, slopes_to_pixels
 Window = tuple[slice, slice]
 """Rows and columns of an image."""
 
+STRIP_ROWS = 32
+"""Whole images are worked through in strips that stay in the processor's cache."""
+
 APERTURE_MM = 3.0  # 12 mm at f/4
 _SHARPEST_PX = 0.6
 
@@ -36,6 +39,10 @@ class Rays:
         if (points_mm[:, 2] > 0).all():
             slopes = points_mm[:, :2] / points_mm[:, 2:]
             low, high = np.maximum(low, slopes.min(axis=0)), np.minimum(high, slopes.max(axis=0))
+        else:
+            sideways, ahead = points_mm[:, :2], points_mm[:, 2:]
+            if ((sideways < low * ahead).all(axis=0) | (sideways > high * ahead).all(axis=0)).any():
+                return None
         if (low > high).any():
             return None
         pixels = slopes_to_pixels(np.stack(np.meshgrid(*np.linspace(low, high, 7).T), axis=-1), self.camera)
@@ -67,6 +74,10 @@ class Sheet:
         """From the slope of a ray to the column and row at which it meets the sheet's plane."""
         steps = np.array([self.column_mm, self.row_mm]) @ view.base_T_camera[:3, :3]
         return np.linalg.inv(np.column_stack([*steps, view.to_camera(self.origin_mm)]))
+
+
+def strips(height: int) -> list[slice]:
+    return [slice(row, row + STRIP_ROWS) for row in range(0, height, STRIP_ROWS)]
 
 
 def texels(slopes: Floats, homography: Floats) -> Floats:

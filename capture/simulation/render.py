@@ -1,6 +1,8 @@
-"""The light that reaches the sensor, as linear RGB: the board first, then each thing on it, far to near."""
+"""The light that reaches the sensor, as linear RGB: the table first, then each thing on it, far to near."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 
 import cv2
@@ -9,7 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from woodencube.capture.calibration.target import Target
-from woodencube.capture.simulation.faces import visible_faces
+from woodencube.capture.simulation.faces import block_faces
 from woodencube.capture.simulation.optics import (
     Sheet,
     Window,
@@ -17,32 +19,65 @@ from woodencube.capture.simulation.optics import (
     blur_px,
     coverage,
     edge_lines,
-    missed,
     rays_of,
     sample,
+    strips,
     texels,
 )
-from woodencube.capture.simulation.scene import AMBIENT, Scene
-from woodencube.capture.simulation.wood import CELL_MM, wood_of
-from woodencube.geometry.arrays import Floats
-from woodencube.geometry.boxes import convex_hull, directions, xyxy_to_quad
+from woodencube.capture.simulation.parts import Prism
+from woodencube.capture.simulation.prism_faces import prism_faces
+from woodencube.capture.simulation.scene import Scene
+from woodencube.capture.simulation.shadows import Shadows, shadows_of
+from woodencube.capture.simulation.table import render_table
+from woodencube.geometry.arrays import Floats, Ints
+from woodencube.geometry.boxes import xyxy_to_quad
 from woodencube.geometry.camera import View
 from woodencube.geometry.poses import Pose
 
-STRIP_ROWS = 32
-"""Whole images are worked through in strips that stay in the processor's cache."""
-
-_ROOM = 0.08  # the light from beyond the board's horizon
 _INK, _PAPER = 0.03, 0.62
-_SHADOW_CELL_MM = 0.5
 _MOST_TEXELS = 4500
 
 
+@dataclass(frozen=True, eq=False)
+class _Layer:
+    """One part in a window of the image, before the lens blurs it."""
+
+    window: Window
+    light: Floats
+    """Linear RGB times opacity, and opacity."""
+    nearness: Floats | None
+    """One over the depth, times opacity."""
+
+    def hide_behind(self, other: "_Layer") -> None:
+        if shared := _overlap(self.window, other.window):
+            assert self.nearness is not None
+            assert other.nearness is not None
+            mine, theirs = _within(shared, self.window), _within(shared, other.window)
+            opacity = other.light[theirs][..., 3]
+            behind = self.nearness[mine] * opacity < other.nearness[theirs] * self.light[mine][..., 3]
+            self.light[mine] *= (1 - opacity * behind)[..., None]
+            self.nearness[mine] *= 1 - opacity * behind
+
+
 def render_scene(scene: Scene, view: View, focus_mm: float | None) -> Floats:
-    """The board, which is the plane z = 0, and its blocks."""
-    light = _board(scene, view, focus_mm)
-    for index in _far_to_near(scene, view.position_mm):
-        _paint_block(light, scene, index, view, focus_mm)
+    """The table, which is the plane z = 0, and its parts."""
+    shadows, rays = shadows_of(scene), rays_of(view.camera)
+    light = render_table(scene, view, shadows, focus_mm)
+    # Parts that each hide some of the other, as a block inside a U does, are told apart by each pixel's depth.
+    painted_early: dict[int, list[_Layer]] = defaultdict(list)
+    for index, still_hidden in _far_to_near(scene, view.position_mm):
+        corners = view.to_camera(scene.blocks[index].corners)
+        sigma_px = blur_px(view, float(corners[: len(corners) // 2, 2].mean()), focus_mm)
+        in_front = painted_early.pop(index, [])
+        if window := rays.window(corners, 3 * sigma_px):
+            layer = _layer(scene, index, view, shadows, window, with_depth=bool(in_front or len(still_hidden)))
+            for other in in_front:
+                layer.hide_behind(other)
+            for later in still_hidden:
+                painted_early[later].append(layer)
+            blurred = layer.light.copy() if len(still_hidden) else layer.light
+            blur(blurred, sigma_px)
+            _lay_over(light[window], blurred)
     return light
 
 
@@ -74,10 +109,6 @@ def paint_target(light: Floats, target: Target, base_T_target: Pose, view: View,
     _lay_over(light[window], layer)
 
 
-def strips(height: int) -> list[slice]:
-    return [slice(row, row + STRIP_ROWS) for row in range(0, height, STRIP_ROWS)]
-
-
 @lru_cache(maxsize=6)
 def _print(target: Target, texels_a_square: int) -> tuple[NDArray[np.uint8], Floats]:
     """The target, blurred as a pixel's own area would blur it, and the millimetres that it covers."""
@@ -85,76 +116,56 @@ def _print(target: Target, texels_a_square: int) -> tuple[NDArray[np.uint8], Flo
     return np.asarray(cv2.GaussianBlur(grey, (0, 0), 0.9), np.uint8), np.asarray(xyxy_mm, float)
 
 
-def _board(scene: Scene, view: View, focus_mm: float | None) -> Floats:
-    slopes, wood = rays_of(view.camera).slopes, wood_of(scene.seed)
-    light = np.empty((*slopes.shape[:2], 3), np.float32)
-    if view.position_mm[2] < 0.01:
-        return np.full_like(light, _ROOM)
-    grain_rad = np.random.default_rng([scene.seed, 2]).uniform(0, np.pi)
-    grain = Sheet(np.zeros(3), *np.pad(directions([grain_rad, grain_rad + np.pi / 2]) * CELL_MM, ((0, 0), (0, 1))))
-    shadows, lit = _shadows(scene)
-    to_wood, to_shadows = grain.homography(view), shadows.homography(view)
-    horizon_in_sight = missed(slopes[:, [0, -1]], to_wood).any() or missed(slopes[[0, -1]], to_wood).any()
-    for rows in strips(len(slopes)):
-        shade = cv2.cvtColor(sample(lit, texels(slopes[rows], to_shadows)), cv2.COLOR_GRAY2RGB)
-        np.multiply(wood.albedo_at(texels(slopes[rows], to_wood)), shade, out=light[rows])
-        if horizon_in_sight:
-            light[rows][missed(slopes[rows], to_wood)] = _ROOM
-    blur(light, blur_px(view, view.position_mm[2] / max(-view.base_T_camera[2, 2], 0.1), focus_mm))
-    return light
+def _far_to_near(scene: Scene, eye_mm: Floats) -> Iterator[tuple[int, Ints]]:
+    """The parts, each before those that hide it, and with it any later ones that it may hide all the same.
 
-
-@lru_cache(maxsize=2)
-def _shadows(scene: Scene) -> tuple[Sheet, Floats]:
-    """How brightly the board is lit round the blocks. The rim has the value of the open board."""
-    to_light = scene.to_light
-    cast = [(block.corners - block.corners[:, 2:] * to_light / to_light[2])[:, :2] for block in scene.blocks]
-    reach = np.concatenate(cast or [np.zeros((1, 2))])
-    low, size_mm = reach.min(axis=0) - 20, np.ptp(reach, axis=0) + 40
-    cell_mm = max(_SHADOW_CELL_MM, size_mm.max() / 2000)
-
-    def shade(outlines_mm: list[Floats], softness_mm: float) -> Floats:
-        cover = np.zeros((size_mm[::-1] / cell_mm).astype(int), np.float32)
-        for outline in outlines_mm:
-            cv2.fillConvexPoly(cover, np.rint((convex_hull(outline) - low) / cell_mm).astype(np.int32), (1,))
-        width = int(3 * softness_mm / cell_mm) | 1
-        return np.asarray(cv2.blur(cv2.blur(cover, (width, width)), (width, width)), np.float32)
-
-    contact = shade([block.top[:, :2] for block in scene.blocks], 4)
-    lit = AMBIENT * (1 - 0.85 * contact) + (1 - AMBIENT) * float(to_light[2]) * (1 - shade(cast, 2.5))
-    return Sheet(np.append(low, 0), *np.eye(3)[:2] * cell_mm), lit
-
-
-def _far_to_near(scene: Scene, eye_mm: Floats) -> Iterator[int]:
-    """The blocks, each before those that hide it. Distance alone misjudges long blocks and close neighbours."""
-    feet = [shapely.Polygon(block.top[:, :2]) for block in scene.blocks]
+    Distance alone misjudges long parts and close neighbours.
+    """
+    feet = np.array([block.footprint for block in scene.blocks])
+    bases_mm = np.array([block.base_mm for block in scene.blocks])
     hides = np.zeros((len(feet), len(feet)), bool)
     for index, block in enumerate(scene.blocks):
-        behind = eye_mm + (block.corners - eye_mm) * eye_mm[2] / np.maximum(eye_mm[2] - block.corners[:, 2:], 1)
-        hides[index] = shapely.intersects(shapely.MultiPoint(behind[:, :2]).convex_hull, feet)
-    left = list(range(len(feet)))
-    while left:
-        yield left.pop(int(hides[np.ix_(left, left)].sum(axis=1).argmin()))
+        corners = block.corners
+        behind = eye_mm + (corners - eye_mm) * eye_mm[2] / np.maximum(eye_mm[2] - corners[:, 2:], 1)
+        reach = shapely.multipoints(np.concatenate([behind, corners])[:, :2]).convex_hull
+        shapely.prepare(reach)
+        hides[index] = shapely.intersects(reach, feet) & ((bases_mm < block.top_mm) | (eye_mm[2] < bases_mm))
+    np.fill_diagonal(hides, False)
+    waiting = hides.sum(axis=1).astype(float)
+    for _ in feet:
+        index = int(waiting.argmin())
+        yield index, np.flatnonzero(hides[index])
+        waiting -= hides[:, index]
+        waiting[index], hides[:, index] = np.inf, False
 
 
-def _paint_block(light: Floats, scene: Scene, index: int, view: View, focus_mm: float | None) -> None:
-    corners, rays = view.to_camera(scene.blocks[index].corners), rays_of(view.camera)
-    sigma_px = blur_px(view, float(corners[:4, 2].mean()), focus_mm)
-    window = rays.window(corners, 3 * sigma_px)
-    if window is None:
-        return
-    layer = np.zeros((*light[window].shape[:2], 4), np.float32)
-    for face in visible_faces(scene, index, view):
+def _layer(scene: Scene, index: int, view: View, shadows: Shadows, window: Window, *, with_depth: bool) -> _Layer:
+    rays, is_prism = rays_of(view.camera), isinstance(scene.blocks[index], Prism)
+    light = np.zeros((*rays.slopes[window].shape[:2], 4), np.float32)
+    nearness = np.zeros(light.shape[:2], np.float32) if with_depth else None
+    for face in (prism_faces if is_prism else block_faces)(scene, index, view, shadows):
         outline = view.to_camera(face.corners_mm)
-        if part := rays.window(outline, 0):
-            slopes, under = rays.slopes[part], layer[_within(part, window)]
+        if (seen := rays.window(outline, 0)) and (part := _overlap(seen, window)):
+            slopes, under = rays.slopes[part], light[_within(part, window)]
             to_face, lines = face.sheet.homography(view), edge_lines(outline, view.focal_px)
+            inside = face.stencil.coverage(slopes, view) if face.stencil else None
             for rows in strips(len(slopes)):
                 cover = coverage(slopes[rows], lines)
+                if inside is not None:
+                    cover *= inside[rows]
+                if is_prism:  # Its faces can hide each other, and the nearer ones come first.
+                    cover = np.minimum(cover, 1 - under[rows, :, 3])
                 colour = sample(face.texture, texels(slopes[rows], to_face))
                 cv2.accumulateProduct(colour, cv2.merge([cover] * 4), under[rows])
-    blur(layer, sigma_px)
-    _lay_over(light[window], layer)
+                if nearness is not None:
+                    inverse_depth = slopes[rows] @ to_face[2, :2] + to_face[2, 2]
+                    nearness[_within(part, window)][rows] += inverse_depth * cover * colour[..., 3]
+    return _Layer(window, light, nearness)
+
+
+def _overlap(one: Window, other: Window) -> Window | None:
+    rows, columns = (slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
+    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
 
 
 def _within(part: Window, whole: Window) -> Window:

@@ -53,7 +53,7 @@ def make_sample(seed: int, scene: Scene | None = None, width: int = 1224) -> Sam
 
 
 def loose_prompts(scene: Scene, view: View, rng: np.random.Generator) -> list[Label]:
-    """A box round each block in sight as a person might draw it: side faces included, and up to 10 % loose."""
+    """A box round each part in sight as a person might draw it: side faces included, and up to 10 % loose."""
     prompts, shape = [], (view.camera.height, view.camera.width)
     for label, outline in zip(true_labels(scene, view), silhouettes(scene, view), strict=True):
         xyxy = clip_to_image(envelope(outline), shape)

@@ -1,11 +1,13 @@
-"""What stands on the simulated board. The board is the plane z = 0."""
+"""What stands on the simulated table, which is the plane z = 0."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import shapely
 
+from woodencube.capture.simulation.parts import Prism, Table
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad, directions
 
@@ -54,6 +56,7 @@ class WoodenBlock:
     y_mm: float
     yaw_rad: float
     size_mm: tuple[float, float, float] = (50, 50, 50)
+    base_mm: float = 0
 
     def face(self, z_mm: float) -> Floats:
         """The block's four corners at a height, shape (4, 3)."""
@@ -61,12 +64,20 @@ class WoodenBlock:
         return np.column_stack([quad, np.full(4, z_mm)])
 
     @property
+    def top_mm(self) -> float:
+        return self.base_mm + self.size_mm[2]
+
+    @property
     def top(self) -> Floats:
-        return self.face(self.size_mm[2])
+        return self.face(self.top_mm)
+
+    @cached_property
+    def footprint(self) -> shapely.Polygon:
+        return shapely.Polygon(self.top[:, :2])
 
     @property
     def corners(self) -> Floats:
-        return np.concatenate([self.top, self.face(0)])
+        return np.concatenate([self.top, self.face(self.base_mm)])
 
     def depth_mm(self, x_mm: Floats, y_mm: Floats) -> Floats:
         """How deep the top is cut at points in the block's own frame."""
@@ -81,14 +92,23 @@ class WoodenBlock:
         return np.minimum(depth, 0.8 * self.size_mm[2])
 
 
+Solid = WoodenBlock | Prism
+
+
 @dataclass(frozen=True)
 class Scene:
-    """Blocks and a lamp. ``seed`` chooses the wood, which the board and the blocks share."""
+    """Parts on a table, and a lamp. ``seed`` chooses the wood, which the table and the wooden parts share."""
 
-    blocks: tuple[WoodenBlock, ...]
+    blocks: tuple[Solid, ...]
     seed: int = 0
     light_azimuth_rad: float = 1.0
     light_elevation_rad: float = 1.0
+    table: Table = Table()  # noqa: RUF009 (it is frozen)
+
+    @cached_property
+    def only_blocks(self) -> bool:
+        """Whether all parts are wooden blocks on the table itself. For speed, those shade only the table."""
+        return all(isinstance(block, WoodenBlock) and block.base_mm == 0 for block in self.blocks)
 
     @property
     def to_light(self) -> Floats:

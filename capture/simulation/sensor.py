@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from woodencube.capture.simulation.render import STRIP_ROWS, strips
+from woodencube.capture.simulation.optics import STRIP_ROWS, strips
 from woodencube.geometry.arrays import Floats, Rgb
 
 NOMINAL_EXPOSURE_US = 8000.0

@@ -40,6 +40,7 @@ class Wood:
         self._albedo = cv2.merge(
             [c * np.exp(-k * darkness) for c, k in zip(colour.tolist(), (1, 1.25, 1.5), strict=True)]
         )
+        self.mean = np.array(cv2.mean(self._albedo)[:3], np.float32)
 
     def albedo(self, along_mm: Floats, across_mm: Floats) -> Floats:
         """Linear RGB at points of shape (rows, columns)."""
