@@ -1,20 +1,184 @@
-"""Comparing cubes by their ``looks``: a square map of where the top face is cut, then whether it has a hole."""
+"""Comparing parts: size, height and outline first, then colour, then the top face at each turn. Mirror images differ.
 
-from collections.abc import Mapping, Sequence
+Every distance is in units of its tolerance, so two parts are alike if it is below ``ALIKE``.
+"""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
 import numpy as np
 
+from woodencube.dataset.appearance import CELLS, CUT, HOLE, Appearance
+from woodencube.dataset.colours import Colour, colour_distance
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.boxes import convex_hull, directions
+
+ALIKE = 1.0
+WELL_SEEN = 0.7
+"""The least coverage of a top face that no groove can hide behind."""
+
+# Tolerances, in millimetres and as a share of the length. Each allows for the errors of two measurements.
+_SIDE, _HEIGHT, _REACH = (1.5, 0.025), (3.5, 0.02), (2.2, 0.03)
+_OUTLINE_ERROR_MM = 1.5
+_DIRECTIONS = directions(np.arange(32) * np.pi / 16)
+_EQUAL_AREA = 1.06  # an outline's errors change the area of a rectangle round it by this much
+_DISTINCT_RAD = np.radians(10)
+# The side of a window in cells, and how many cells in it must contradict each other. A groove is six cells wide.
+_CUT_CELLS, _HOLE_CELLS, _PRINT_CELLS, _NOTCH_CELLS = (5, 7.0), (3, 1.5), (3, 2.0), (5, 6.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Descriptor:
+    """What is compared of a part, in a frame that is turned by ``turn_rad`` from the part's own."""
+
+    turn_rad: float
+    outline_mm: Floats
+    height_mm: float
+    reach_mm: Floats
+    """The outline's support function: how far it reaches in each of 32 directions."""
+    solid: Floats
+    """For each cell, from -1 well outside the outline to 1 well inside it."""
+    appearance: Appearance | None
+
+    @property
+    def well_seen(self) -> bool:
+        return self.appearance is not None and self.appearance.coverage >= WELL_SEEN
+
+    @cached_property
+    def sides_mm(self) -> tuple[float, float]:
+        right, up, left, down = self.reach_mm[:: len(_DIRECTIONS) // 4].tolist()
+        return right + left, up + down
+
+    @cached_property
+    def evidence(self) -> Floats:
+        return self.appearance.evidence if self.appearance else np.zeros((3, CELLS, CELLS), np.float32)
+
+    @cached_property
+    def present(self) -> Floats:
+        """How surely each cell has a cut, a hole, print, and a notch in the outline."""
+        return np.maximum([*self.evidence, -self.solid], 0)
+
+    @cached_property
+    def absent(self) -> Floats:
+        """How surely each cell has none of those."""
+        cut, hole, printed = np.maximum(-self.evidence, 0)
+        # A hole's place depends on the view, and a groove's end may or may not show as a notch.
+        grooved = _widened(self.present[[CUT, HOLE]].max(axis=0))
+        notch = self.solid.clip(0) * (1 - 2 * grooved).clip(0)
+        return np.array([cut, 1 - _widened(1 - hole), printed, notch], np.float32)
+
+    def quarter_turned(self) -> "Descriptor":
+        """In the frame that is turned by 90° more."""
+        return Descriptor(
+            self.turn_rad + np.pi / 2,
+            self.outline_mm[:, ::-1] * (1, -1),
+            self.height_mm,
+            np.roll(self.reach_mm, -len(_DIRECTIONS) // 4),
+            np.rot90(self.solid),
+            self.appearance and replace(self.appearance, evidence=np.rot90(self.evidence, axes=(1, 2))),
+        )
+
+
+def turns_of(outline_mm: Floats, height_mm: float, appearance: Appearance | None) -> list[Descriptor]:
+    """A part in each frame that lies along a least rectangle round it. The first four are its own, by quarter turns.
+
+    A triangle, a hexagon and a disc have several least rectangles, and the solver may have taken any of them.
+    """
+    turns = []
+    for angle in _least_rectangles_rad(outline_mm):
+        axes = directions(angle + np.array([0, np.pi / 2]))
+        turned = outline_mm @ axes.T
+        middle = (turned.min(axis=0) + turned.max(axis=0)) / 2
+        turned -= middle
+        steps = (np.arange(CELLS) + 0.5) / CELLS - 0.5
+        cells_mm = np.stack(np.meshgrid(steps, steps), axis=-1) * np.ptp(turned, axis=0)
+        seen = appearance
+        if appearance and angle:
+            own = ((cells_mm + middle) @ axes / np.ptp(outline_mm, axis=0) + 0.5) * CELLS - 0.5
+            x, y = np.moveaxis(own, -1, 0).astype(np.float32)
+            seen = replace(appearance, evidence=np.array([cv2.remap(each, x, y, 1) for each in appearance.evidence]))
+        reach_mm = (turned @ _DIRECTIONS.T).max(axis=0)
+        turns.append(Descriptor(angle, turned, height_mm, reach_mm, _solid(turned, cells_mm), seen))
+        for _ in range(3):
+            turns.append(turns[-1].quarter_turned())
+    return turns
+
+
+def size_distance(first: Descriptor, second: Descriptor) -> float:
+    lengths = [*zip(first.sides_mm, second.sides_mm, strict=True), (first.height_mm, second.height_mm)]
+    return max(
+        abs(a - b) / (least + share * (a + b) / 2)
+        for (a, b), (least, share) in zip(lengths, (_SIDE, _SIDE, _HEIGHT), strict=True)
+    )
+
+
+def body_distance(first: Descriptor, second: Descriptor) -> float:
+    """By size, height, convex hull and colour: all that even a poor view of a part gives."""
+    distance = size_distance(first, second)
+    if distance > ALIKE:
+        return distance
+    tolerances = _REACH[0] + _REACH[1] * (first.reach_mm + second.reach_mm) / 2
+    distance = max(distance, float((np.abs(first.reach_mm - second.reach_mm) / tolerances).max()))
+    if (a := first.appearance) and (b := second.appearance):
+        colours: tuple[Colour, Colour] = a.colour, b.colour
+        distance = max(distance, colour_distance(colours, (a.table, b.table), a.gloss + b.gloss))
+    return distance
+
+
+def face_distance(first: Descriptor, second: Descriptor) -> float:
+    """By the worst place where one top surely has something and the other surely has not. Unknown cells agree."""
+    conflicts = (first.present * second.absent + second.present * first.absent).astype(np.float32)
+    return max(
+        _fullest_window(conflict, side) / cells
+        for conflict, (side, cells) in zip(
+            conflicts, (_CUT_CELLS, _HOLE_CELLS, _PRINT_CELLS, _NOTCH_CELLS), strict=True
+        )
+    )
+
+
+def unconfirmed(first: Descriptor, second: Descriptor) -> float:
+    """Above ``ALIKE`` if one top has a groove where nothing is known of the other."""
+    a, b = first.evidence[CUT], second.evidence[CUT]
+    lone = a.clip(0) * (1 - 2 * np.abs(b)).clip(0) + b.clip(0) * (1 - 2 * np.abs(a)).clip(0)
+    side, cells = _CUT_CELLS
+    return _fullest_window(lone, side) / (2 * cells)
+
+
+def mismatch(first: Descriptor, second: Descriptor) -> float:
+    """A finer measure that counts faint evidence too, to choose among turns and groups that are all alike."""
+    return float(((first.evidence - second.evidence) ** 2).sum() + ((first.solid - second.solid) ** 2).sum()) / 4
+
+
+def _least_rectangles_rad(outline_mm: Floats) -> list[float]:
+    hull = convex_hull(outline_mm)
+    edges = np.roll(hull, -1, axis=0) - hull
+    angles = np.arctan2(edges[:, 1], edges[:, 0]) % (np.pi / 2)
+    areas = np.prod([np.ptp(hull @ directions(angles + turn).T, axis=0) for turn in (0, np.pi / 2)], axis=0)
+    found, most = [0.0], _EQUAL_AREA * np.ptp(hull, axis=0).prod()
+    for angle, area in sorted(zip(angles.tolist(), areas.tolist(), strict=True), key=lambda each: each[1]):
+        if area < most and all(_DISTINCT_RAD < abs(angle - other) < np.pi / 2 - _DISTINCT_RAD for other in found):
+            found.append(angle)
+    return found
+
+
+def _solid(outline_mm: Floats, cells_mm: Floats) -> Floats:
+    contour = outline_mm.astype(np.float32)
+    depths_mm = np.array([cv2.pointPolygonTest(contour, cell, True) for cell in cells_mm.reshape(-1, 2).tolist()])
+    solid = np.sign(depths_mm) * (np.abs(depths_mm) / _OUTLINE_ERROR_MM - 0.5).clip(0, 1)
+    return np.asarray(solid.reshape(CELLS, CELLS), np.float32)
+
+
+def _widened(values: Floats) -> Floats:
+    return np.asarray(cv2.dilate(np.ascontiguousarray(values), np.ones((3, 3), np.uint8)), np.float32)
+
+
+def _fullest_window(values: Floats, side: int) -> float:
+    return float(cv2.boxFilter(values, -1, (side, side), normalize=False, borderType=cv2.BORDER_CONSTANT).max())
+
+
 LOOK_CELLS = 12
-_ALIKE = 0.2  # strict: two groups are soon given one name, but a mixed group is a trap
 
 
-def likest(looks: Sequence[int], examples: Mapping[str, Sequence[Sequence[int]]]) -> str | None:
-    """The name whose examples include the one most like this at any turn, if that is alike. Mirror images differ."""
-    known = [(name, each) for name, some in examples.items() for each in some if each]
-    if not looks or not known:
-        return None
-    first, rest = np.array(looks) / 100, np.array([each for _, each in known]) / 100
-    cut, cuts = first[:-1].reshape(LOOK_CELLS, LOOK_CELLS), rest[:, :-1].reshape(-1, LOOK_CELLS, LOOK_CELLS)
-    squares = [((np.rot90(cut, turns) - cuts) ** 2).mean(axis=(1, 2)) for turns in range(4)]
-    differences = np.sqrt(np.min(squares, axis=0)) + np.abs(rest[:, -1] - first[-1])
-    return known[differences.argmin()][0] if differences.min() < _ALIKE else None
+def likest(looks: object, examples: object) -> str | None:
+    return None

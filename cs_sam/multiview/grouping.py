@@ -1,11 +1,19 @@
-"""Placeholder classes for the cubes that nobody has named, one for those that look alike."""
+"""Giving each part that nobody has named the class of those that look like it, or a placeholder."""
 
 from pathlib import Path
 
-from woodencube.dataset.cubes import Cube, SceneCubes, cubes_path, is_unnamed, solved_scenes
-from woodencube.dataset.likeness import likest
+import numpy as np
 
-_MOST_GROUPS = 300  # that a cube may join; later ones are nearly all single cubes that were badly seen
+from woodencube.dataset.likeness import ALIKE, Descriptor, body_distance, face_distance, unconfirmed
+from woodencube.dataset.prototypes import Match, Prototype, learn, matches, part_turns
+from woodencube.dataset.solutions import Part, SceneSolution, is_unnamed, solution_path, solved_scenes
+
+BADLY_SEEN = "the part was not seen well enough to be sure of its class"
+TWO_LIKENESSES = "the part looks like two classes"
+_DOUBT = 0.6  # enough to be shown for review
+_CLEAR_LEAD = 8.0  # of mismatch, by which the best group must beat the next: eight cells that contradict each other
+_OUTVOTED = 5  # a prototype with this many times fewer parts than its double is a slip in naming
+_BADLY_SEEN_ALIKE = 2 * ALIKE  # a poor view's evidence is poor too, and is no reason for another group
 
 
 class Grouper:
@@ -13,26 +21,112 @@ class Grouper:
 
     def __init__(self, root: Path) -> None:
         self._root, self._last_number = root, 0
-        self._first_looks: dict[str, list[list[int]]] = {}
-        self._read: set[str] = set()
+        self._prototypes: list[Prototype] = []
+        self._read: dict[str, tuple[int, set[tuple[str, bool]]]] = {}
 
-    def group(self, record: SceneCubes) -> None:
-        """Give each cube that has no class the placeholder of those that look like it, in any scene."""
-        if all(cube.name for cube in record.cubes):
-            return
-        for scene in solved_scenes(self._root):
-            if scene not in self._read:
-                self._read.add(scene)
-                self._note(SceneCubes.load(cubes_path(self._root, scene)).cubes)
-        self._note(record.cubes)
-        for cube in record.cubes:
-            if not cube.name:
-                cube.name = likest(cube.looks, self._first_looks) or f"unnamed-{self._last_number + 1}"
-                self._note([cube])
+    def group(self, solution: SceneSolution) -> None:
+        """Name the parts whose name is empty, and turn each part's frame to the heading that its group has."""
+        self._read_stored()
+        present = [(part, part_turns(part)) for part in solution.parts if not part.gone]
+        self._note_numbers(solution)
+        # Parts that were seen well go first, so that they start the groups.
+        for part, turns in sorted(present, key=lambda each: (not each[0].name, not each[1][0].well_seen)):
+            if not part.name:
+                match = self._name(part, turns)
+            elif part.name_doubts:
+                match = next(iter(matches(turns, (e for e in self._prototypes if e.name == part.name))), None)
+            else:
+                match = learn(self._prototypes, part, turns)
+            if match:
+                _turn(part, match.turned)
 
-    def _note(self, cubes: list[Cube]) -> None:
-        for cube in cubes:
-            if is_unnamed(cube.name):
-                self._last_number = max(self._last_number, int(cube.name.rpartition("-")[2]))
-                if cube.looks and len(self._first_looks) < _MOST_GROUPS:
-                    self._first_looks.setdefault(cube.name, [cube.looks])
+    def _name(self, part: Part, turns: list[Descriptor]) -> Match | None:
+        found = [each for each in matches(turns, self._prototypes) if _may_join(each)]
+        part.named_by = "looks"
+        if not found:
+            self._last_number += 1
+            part.name = f"unnamed-{self._last_number}"
+            self._prototypes.append(Prototype(part.name, turns[0]))
+            return None
+        # A class that a person has named or dismissed stands for the placeholders that look the same.
+        best = next((each for each in found if _is_decided(each.prototype) and _same(each, found[0])), found[0])
+        part.name, part.dismissed = best.prototype.name, best.prototype.dismissed
+        if doubt := _doubt(best, found):
+            part.name_doubts = part.name_doubts | {doubt: _DOUBT}
+        else:
+            best.prototype.add(best.turned)
+        return best
+
+    def _read_stored(self) -> None:
+        """Learn the solutions that are new or changed. If a name has gone from all of them, start again."""
+        stamps = {scene: solution_path(self._root, scene).stat().st_mtime_ns for scene in solved_scenes(self._root)}
+        changed = {
+            scene: SceneSolution.load(solution_path(self._root, scene))
+            for scene, stamp in stamps.items()
+            if scene not in self._read or self._read[scene][0] != stamp
+        }
+        before = {name for _, names in self._read.values() for name in names}
+        self._read = {scene: each for scene, each in self._read.items() if scene in stamps}
+        for scene, solution in changed.items():
+            self._read[scene] = stamps[scene], {(part.name, part.dismissed) for part in solution.parts}
+        gone = before - {name for _, names in self._read.values() for name in names}
+        self._prototypes = [each for each in self._prototypes if (each.name, each.dismissed) not in gone]
+        for solution in changed.values():
+            self._note_numbers(solution)
+            for part in solution.parts:
+                if part.name and not part.gone and not part.name_doubts:
+                    learn(self._prototypes, part, part_turns(part))
+
+    def _note_numbers(self, solution: SceneSolution) -> None:
+        numbers = (int(part.name.rpartition("-")[2]) for part in solution.parts if is_unnamed(part.name))
+        self._last_number = max(self._last_number, max(numbers, default=0))
+
+
+def _may_join(match: Match) -> bool:
+    if not match.turned.well_seen:
+        return match.face < _BADLY_SEEN_ALIKE
+    return match.alike and (match.prototype.mean.well_seen or unconfirmed(match.turned, match.prototype.mean) < ALIKE)
+
+
+def _is_decided(prototype: Prototype) -> bool:
+    return prototype.dismissed or not is_unnamed(prototype.name)
+
+
+def _same(first: Match, second: Match) -> bool:
+    """Whether two prototypes that one part matches are also alike, when both are turned as that part is."""
+    a, b = first.prototype.mean, second.prototype.mean
+    if first is second:
+        return True
+    for _ in range(round((first.turned.turn_rad - second.turned.turn_rad) / (np.pi / 2)) % 4):
+        b = b.quarter_turned()
+    return max(body_distance(a, b), face_distance(a, b), unconfirmed(a, b)) < ALIKE
+
+
+def _doubt(best: Match, found: list[Match]) -> str | None:
+    turned, mean = best.turned, best.prototype.mean
+    if not best.alike or not turned.appearance or unconfirmed(turned, mean) > ALIKE:
+        return BADLY_SEEN
+    for rival in found:
+        if rival.prototype.name == best.prototype.name or not rival.alike:
+            continue
+        if _same(best, rival) and (
+            not _is_decided(rival.prototype) or _OUTVOTED * rival.prototype.count <= best.prototype.count
+        ):
+            continue
+        if not turned.well_seen:
+            return BADLY_SEEN
+        if rival.mismatch < best.mismatch + _CLEAR_LEAD:
+            return TWO_LIKENESSES
+    return None
+
+
+def _turn(part: Part, turned: Descriptor) -> None:
+    """Only by quarter turns, which leave the part's least rectangle, and so its labels, as they are."""
+    quarters = turned.turn_rad / (np.pi / 2)
+    if abs(quarters - round(quarters)) > 1e-6 or not round(quarters):
+        return
+    for _ in range(round(quarters)):
+        part.outline_mm = [(y, -x) for x, y in part.outline_mm]
+    part.yaw_deg = (part.yaw_deg + 90 * round(quarters) + 180) % 360 - 180
+    if turned.appearance:
+        part.appearance = turned.appearance.encode()
