@@ -144,8 +144,9 @@ def check(dataset: Path, decode: bool, show_all: bool) -> None:
 @click.argument("dataset", type=FOLDER)
 @click.option("--out", type=NEW_FILE, help="PNG or SVG.  [default: DATASET/stats.png]")
 def stats(dataset: Path, out: Path | None) -> None:
-    """Print and plot class counts, sizes and angles."""
-    from woodencube.dataset.statistics import HEADINGS, class_rows, write_plots
+    """Print and plot class counts, sizes and angles. For solved scenes, print each class's outline and height too."""
+    from woodencube.dataset.catalogue import read_catalogue
+    from woodencube.dataset.statistics import CATALOGUE_HEADINGS, HEADINGS, catalogue_rows, class_rows, write_plots
     from woodencube.dataset.table import label_files, read_table
 
     out = out or dataset / "stats.png"
@@ -157,6 +158,9 @@ def stats(dataset: Path, out: Path | None) -> None:
     say_table(HEADINGS, class_rows(table))
     empty = len(table.stems) - len(set(table.image))
     say(f"{count(len(table.stems), 'labelled image')}, {empty} of them with no objects")
+    if catalogue := read_catalogue(dataset):
+        say("\nThe parts of the solved scenes:")
+        say_table(CATALOGUE_HEADINGS, catalogue_rows(catalogue.values()))
     write_plots(table, out)
     say(f"Plots: {out}")
     say_next("cube-dataset", "check", dataset)

@@ -25,7 +25,7 @@ _DIRECTIONS = directions(np.arange(32) * np.pi / 16)
 _EQUAL_AREA = 1.06  # an outline's errors change the area of a rectangle round it by this much
 _DISTINCT_RAD = np.radians(10)
 # The side of a window in cells, and how many cells in it must contradict each other. A groove is six cells wide.
-_CUT_CELLS, _HOLE_CELLS, _PRINT_CELLS, _NOTCH_CELLS = (5, 7.0), (3, 1.5), (3, 2.0), (5, 6.0)
+_CUT_CELLS, _HOLE_CELLS, _PRINT_CELLS, _NOTCH_CELLS = (7, 7.0), (3, 1.5), (3, 2.0), (5, 6.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,22 +87,27 @@ def turns_of(outline_mm: Floats, height_mm: float, appearance: Appearance | None
     """
     turns = []
     for angle in _least_rectangles_rad(outline_mm):
-        axes = directions(angle + np.array([0, np.pi / 2]))
-        turned = outline_mm @ axes.T
-        middle = (turned.min(axis=0) + turned.max(axis=0)) / 2
-        turned -= middle
-        steps = (np.arange(CELLS) + 0.5) / CELLS - 0.5
-        cells_mm = np.stack(np.meshgrid(steps, steps), axis=-1) * np.ptp(turned, axis=0)
-        seen = appearance
-        if appearance and angle:
-            own = ((cells_mm + middle) @ axes / np.ptp(outline_mm, axis=0) + 0.5) * CELLS - 0.5
-            x, y = np.moveaxis(own, -1, 0).astype(np.float32)
-            seen = replace(appearance, evidence=np.array([cv2.remap(each, x, y, 1) for each in appearance.evidence]))
-        reach_mm = (turned @ _DIRECTIONS.T).max(axis=0)
-        turns.append(Descriptor(angle, turned, height_mm, reach_mm, _solid(turned, cells_mm), seen))
+        turns.append(described(outline_mm, height_mm, appearance, angle))
         for _ in range(3):
             turns.append(turns[-1].quarter_turned())
     return turns
+
+
+def described(outline_mm: Floats, height_mm: float, appearance: Appearance | None, turn_rad: float) -> Descriptor:
+    """A part in a frame that is turned from its own, and centred on the rectangle round it along that frame's axes."""
+    axes = directions(turn_rad + np.array([0, np.pi / 2]))
+    turned = outline_mm @ axes.T
+    middle = (turned.min(axis=0) + turned.max(axis=0)) / 2
+    turned -= middle
+    steps = (np.arange(CELLS) + 0.5) / CELLS - 0.5
+    cells_mm = np.stack(np.meshgrid(steps, steps), axis=-1) * np.ptp(turned, axis=0)
+    if appearance and turn_rad:
+        own = ((cells_mm + middle) @ axes / np.ptp(outline_mm, axis=0) + 0.5) * CELLS - 0.5
+        x, y = np.moveaxis(own, -1, 0).astype(np.float32)
+        maps = np.array([cv2.remap(each, x, y, cv2.INTER_LINEAR) for each in appearance.evidence])
+        appearance = replace(appearance, evidence=maps)
+    reach_mm = (turned @ _DIRECTIONS.T).max(axis=0)
+    return Descriptor(turn_rad, turned, height_mm, reach_mm, _solid(turned, cells_mm), appearance)
 
 
 def size_distance(first: Descriptor, second: Descriptor) -> float:
@@ -175,10 +180,3 @@ def _widened(values: Floats) -> Floats:
 
 def _fullest_window(values: Floats, side: int) -> float:
     return float(cv2.boxFilter(values, -1, (side, side), normalize=False, borderType=cv2.BORDER_CONSTANT).max())
-
-
-LOOK_CELLS = 12
-
-
-def likest(looks: object, examples: object) -> str | None:
-    return None

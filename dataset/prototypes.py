@@ -70,10 +70,12 @@ def matches(turns: Sequence[Descriptor], prototypes: Iterable[Prototype]) -> lis
     """With each prototype that the part may belong to: those that are alike first, and the best first among them."""
     found = []
     for prototype in prototypes:
-        mean, tried = prototype.mean, []
-        for turned in turns:
-            if (body := body_distance(turned, mean)) < ALIKE:
-                tried.append(Match(prototype, turned, body, face_distance(turned, mean), mismatch(turned, mean)))
+        mean = prototype.mean
+        tried = [
+            Match(prototype, turned, body, face_distance(turned, mean), mismatch(turned, mean))
+            for turned in turns
+            if (body := body_distance(turned, mean)) < ALIKE
+        ]
         if tried:
             found.append(min(tried, key=lambda each: _rank(each, _NEEDLESS_TURN * bool(each.turned.turn_rad))))
     return sorted(found, key=_rank)

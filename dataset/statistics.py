@@ -1,13 +1,17 @@
-"""Class counts, sizes and angles of a dataset."""
+"""Class counts, sizes and angles of a dataset, and its catalogue as a table."""
 
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import shapely
 from matplotlib.ticker import LogFormatter
 
+from woodencube.dataset.catalogue import PartClass
 from woodencube.dataset.charts import chart, shortened
 from woodencube.dataset.files import write_atomic
+from woodencube.dataset.symmetry import ROUND
 from woodencube.dataset.table import BoxTable
 from woodencube.geometry.boxes import quad_to_box
 
@@ -23,7 +27,10 @@ HEADINGS = (
     "aspect",
     "upright %",
 )
+CATALOGUE_HEADINGS = ("class", "parts", "outline", "long mm", "short mm", "height mm", "symmetry", "alike %")
 _UPRIGHT_DEG = 1
+_RECTANGULAR = 0.97  # the share of its least rectangle that a rectangle fills, with its corners a little rounded
+_SQUARE_SYMMETRY = 4
 _MOST_BARS = 60
 
 
@@ -40,6 +47,26 @@ def class_rows(table: BoxTable) -> list[list[str]]:
         aspect, share = np.median(long / np.maximum(short, 1e-3)), 100 * upright[chosen].mean()
         rows.append([name, *map(str, counts), *(f"{side:.1f}" for side in sides), f"{aspect:.2f}", f"{share:.0f}"])
     return rows
+
+
+def catalogue_rows(classes: Iterable[PartClass]) -> list[list[str]]:
+    """A row under ``CATALOGUE_HEADINGS`` for each class."""
+    rows = []
+    for each in classes:
+        symmetry = {ROUND: "any turn", 1: "none"}.get(each.symmetry) or f"{360 / each.symmetry:.0f}°"
+        sizes = (f"{side_mm:.1f}" for side_mm in each.size_mm)
+        rows.append(
+            [each.name, str(each.parts), _outline_name(each), *sizes, symmetry, f"{100 * each.alike_share:.0f}"]
+        )
+    return rows
+
+
+def _outline_name(part_class: PartClass) -> str:
+    if part_class.outline_symmetry == ROUND:
+        return "round"
+    if shapely.Polygon(part_class.outline_mm).area < _RECTANGULAR * part_class.size_mm[:2].prod():
+        return f"{len(part_class.outline_mm)} sides"
+    return "square" if part_class.outline_symmetry == _SQUARE_SYMMETRY else "rectangle"
 
 
 def write_plots(table: BoxTable, path: Path) -> None:

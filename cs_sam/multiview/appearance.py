@@ -37,8 +37,7 @@ def appearances(parts: Sequence[Part], shots: Sequence[tuple[Rgb, View]]) -> lis
 
 
 def _appearance_of(face: TopFace, tables_rgb: Floats) -> Appearance:
-    greys = [cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), _LOG_LEVELS) for image in face.images]
-    textures = textures_of(face, greys)
+    textures = textures_of(face, [_log(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)) for image in face.images])
     shifts = residual_shifts(face, textures)
     core = _core(face)
     # The face's own edge is far stronger than grain, and would decide the depth of all that is near it.
@@ -61,6 +60,10 @@ def _appearance_of(face: TopFace, tables_rgb: Floats) -> Appearance:
     return Appearance(colour_rgb, np.median(tables_rgb, axis=0), gloss, float(relief.covered[core].mean()), maps)
 
 
+def _log(image: cv2.typing.MatLike) -> Floats:
+    return np.asarray(cv2.LUT(image, _LOG_LEVELS), np.float32)
+
+
 def _core(face: TopFace) -> Bools:
     """The texels that are well inside the outline."""
     texel_mm = float(face.texel_mm.mean())
@@ -76,7 +79,7 @@ def _colours(face: TopFace, core: Bools) -> tuple[Floats, Floats, Bools]:
     """
     colours, contrasts = [], []
     for image, seen in zip(face.images, face.seen, strict=True):
-        levels, shown = cv2.LUT(image[face.box], _LOG_LEVELS), seen[face.box]
+        levels, shown = _log(image[face.box]), seen[face.box]
         texels = levels[core & shown if (core & shown).any() else shown][::3]
         order = texels.sum(axis=1).argsort()
         colours.append(texels[order[len(order) // 3 : len(order) - len(order) // 3]].mean(axis=0))

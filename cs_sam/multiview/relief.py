@@ -12,14 +12,17 @@ _STEP = 0.03  # of the face's side: the unit of the depths below
 _LEAST_STEP_MM = 0.8
 _DEPTHS = np.array([-3, -2, -1, 0, 1, 2, 3, 4, 5.3, 7, 9, 12, 15])
 _MOST_TOP = 2  # the fitted height is no further than this from the top
-_TOP_BAND, _LEAST_CUT, _LEAST_HOLE = 1.1, 2.6, 8.5  # depths below the top
+_TOP_BAND, _LEAST_CUT, _LEAST_HOLE = 1.1, 3.3, 8.5  # depths below the top
 _GRAIN_TEXELS = (0.6, 2.0)  # the band of detail that is matched: above sensor noise, and below shading
 _NOISE = 0.003  # in log levels; flatter detail is not raised to unit contrast
-_WINDOW_TEXELS = 2.2
+_WINDOW_TEXELS = (2.2, 4.0)  # the less the parallax, the more grain it takes to tell two depths apart
+_AMPLE_PARALLAX_PX = 0.6  # for one step of depth, from which on the least window will do
 _MOST_SHIFT_PX = 3.0  # a photograph's corrected pose can be 2 px out
-_SHIFT_COST = 0.01  # of correlation for a squared pixel, since straight grain matches anywhere along itself
-_LEAST_RESIDUAL = 0.03  # of 1 - correlation: what resampling leaves of a perfect match
-_CHANCE, _MATCHED = 0.45, 0.75  # correlations: the best of all depths by chance, and that of a true match
+_SHIFT_COST = 0.02  # of correlation for a squared pixel, since straight grain matches anywhere along itself
+_LEAST_RESIDUAL = 0.01  # of 1 - correlation: what resampling leaves of a perfect match
+_CHANCE = (0.3, 0.7)  # the best correlation of all depths by chance is the first, plus the second over the views
+_TRUE_LEAD = 0.25  # of correlation, by which a true match exceeds chance
+_WELL_MATCHED = 0.75  # the usual correlation of a face whose grain can be followed
 _DECISIVE = 0.6  # the log ratio of two residuals that settles which depth is right
 _LEAST_PARALLAX_PX = 0.1  # for one step of depth; a groove is six steps deep
 
@@ -69,21 +72,27 @@ def relief_of(face: TopFace, textures: list[Floats], shifts: Floats) -> Relief:
     covered = _covered(face, step_mm)
     if not (counted := (covered > 0) & np.any([each[face.box] for each in textures], axis=0)).any():
         return Relief(*np.zeros((4, *inside.shape), np.float32))
-    scores = np.array([_agreement(face, textures, shifts, depth * step_mm) for depth in _DEPTHS])
+    parallax_px = float(_parallax_px(face, step_mm).max())
+    window = float(np.clip(_WINDOW_TEXELS[0] * _AMPLE_PARALLAX_PX / parallax_px, *_WINDOW_TEXELS))
+    scores = np.array([_agreement(face, textures, shifts, depth * step_mm, window) for depth in _DEPTHS])
+    decisive = _DECISIVE * _WINDOW_TEXELS[0] / window
     best = scores.max(axis=0)
-    trust = covered * ((best - _CHANCE) / (_MATCHED - _CHANCE)).clip(0, 1)
+    chance = _CHANCE[0] + _CHANCE[1] / np.sum([each[face.box] for each in face.seen], axis=0).clip(1)
+    trust = covered * ((best - chance) / _TRUE_LEAD).clip(0, 1)
     below = _DEPTHS - _top_depth(scores[:, counted], trust[counted])
     residuals = np.log(1 + _LEAST_RESIDUAL - scores)
 
     def evidence(for_it: Floats, against: Floats) -> Floats:
         if not len(for_it):
-            return np.zeros_like(trust)
-        return np.asarray(trust * ((against.min(axis=0) - for_it.min(axis=0)) / _DECISIVE).clip(-1, 1), np.float32)
+            return np.zeros(trust.shape, np.float32)
+        return np.asarray(trust * ((against.min(axis=0) - for_it.min(axis=0)) / decisive).clip(-1, 1), np.float32)
 
     cut = evidence(residuals[below >= _LEAST_CUT], residuals[below <= _TOP_BAND])
     deep = evidence(residuals[below >= _LEAST_HOLE], residuals[below < _LEAST_HOLE - 1])
     usual = float(np.median(best[counted]))
-    unmatched = covered * (usual > _MATCHED) * ((_MATCHED * usual - best) / (_MATCHED - _CHANCE)).clip(0, 1)
+    # Far below the top, chance has many depths to choose from, so only a face that matches well is believed.
+    deep *= usual > _WELL_MATCHED
+    unmatched = covered * (usual > _WELL_MATCHED) * ((_WELL_MATCHED * usual - best) / _TRUE_LEAD).clip(0, 1)
     return Relief(cut, deep, unmatched, covered)
 
 
@@ -97,16 +106,20 @@ def _vertex(three: Floats) -> float:
     return float((three[2] - three[0]) / max(2 * (2 * three[1] - three[0] - three[2]), 1e-9))
 
 
+def _parallax_px(face: TopFace, depth_mm: float) -> Floats:
+    """How far a point at this depth moves between each two views, shape (V, V)."""
+    return np.asarray(np.linalg.norm(face.leans[:, None] - face.leans, axis=2) * depth_mm / face.pixel_mm)
+
+
 def _covered(face: TopFace, step_mm: float) -> Floats:
-    leans, seen = face.leans, [each[face.box] for each in face.seen]
-    apart = np.linalg.norm(leans[:, None] - leans, axis=2) * step_mm / face.pixel_mm > _LEAST_PARALLAX_PX
+    seen, apart = [each[face.box] for each in face.seen], _parallax_px(face, step_mm) > _LEAST_PARALLAX_PX
     covered = np.zeros_like(seen[0])
     for first, second in np.argwhere(np.triu(apart)):
         covered |= seen[first] & seen[second]
     return covered.astype(np.float32)
 
 
-def _agreement(face: TopFace, textures: list[Floats], shifts: Floats, depth_mm: float) -> Floats:
+def _agreement(face: TopFace, textures: list[Floats], shifts: Floats, depth_mm: float, window: float) -> Floats:
     """The mean correlation of all pairs of views round each texel, if the surface lay at this depth."""
     rows, columns = face.inside[face.box].shape
     total, power, count = np.zeros((3, rows, columns), np.float32)
@@ -120,7 +133,7 @@ def _agreement(face: TopFace, textures: list[Floats], shifts: Floats, depth_mm: 
         total += laid
         power += laid * laid
         count += laid != 0
-    products, pairs = (_smooth(each, _WINDOW_TEXELS) for each in (total * total - power, power * (count - 1)))
+    products, pairs = (_smooth(each, window) for each in (total * total - power, power * (count - 1)))
     return products / (pairs + 0.01)
 
 

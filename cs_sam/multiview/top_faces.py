@@ -8,7 +8,6 @@ import numpy as np
 
 from woodencube.dataset.solutions import Part
 from woodencube.geometry.arrays import Bools, Floats, Rgb
-from woodencube.geometry.boxes import directions
 from woodencube.geometry.camera import View
 
 _MOST_VIEWS = 7  # more add time, and little to the depths
@@ -37,8 +36,6 @@ class TopFace:
     texel_mm: Floats
     """Along x and y. They are nearly equal."""
     pixel_mm: float
-    overshadowed: bool
-    """A higher part stands near, whose shadow may fall on the face."""
 
     @property
     def leans(self) -> Floats:
@@ -51,7 +48,7 @@ def top_faces(parts: Sequence[Part], shots: Sequence[tuple[Rgb, View]]) -> Itera
     if not parts:
         return
     polygons = [part.polygon_mm for part in parts]
-    places = np.array([(part.x_mm, part.y_mm, part.top_mm) for part in parts])
+    places = np.array([part.top_centre_mm for part in parts])
     radii = np.array([np.hypot(*part.size_mm[:2]) / 2 for part in parts])
     present = np.array([not part.gone for part in parts])
     probes = np.array([_grid_mm(part, 0.8 * part.size_mm[:2], 3).reshape(-1, 3) for part in parts])
@@ -61,20 +58,16 @@ def top_faces(parts: Sequence[Part], shots: Sequence[tuple[Rgb, View]]) -> Itera
         rises = places[:, 2] - part.top_mm
         reach = radii + radii[index] + 2 * _MOST_LEAN * rises
         near = present & (rises > _HIGHER_MM) & (np.linalg.norm(places[:, :2] - places[index, :2], axis=1) < reach)
-        higher = [(parts[other], polygons[other]) for other in np.flatnonzero(near)]
+        higher = [(parts[other], polygons[other]) for other in np.flatnonzero(near).tolist()]
         ranked = _ranked(positions - places[index], shares[:, index])
         yield _rectified(part, higher, {each: shots[each] for each in ranked}) if ranked and not part.gone else None
-
-
-def _axes(part: Part) -> Floats:
-    return directions(np.radians(part.yaw_deg + np.array([0, 90])))
 
 
 def _grid_mm(part: Part, size_mm: Floats, count: int) -> Floats:
     """Points (count, count, 3) over a rectangle of this size in the plane of the part's top."""
     steps = np.linspace(-0.5, 0.5, count)
     own = np.stack(np.meshgrid(steps * size_mm[0], steps * size_mm[1]), axis=-1)
-    return np.dstack([own @ _axes(part) + (part.x_mm, part.y_mm), np.full((count, count), part.top_mm)])
+    return np.dstack([part.to_workplane(own), np.full((count, count), part.top_mm)])
 
 
 def _in_image(view: View, points_mm: Floats) -> Bools:
@@ -101,8 +94,8 @@ def _ranked(cameras_mm: Floats, shares: Floats) -> list[int]:
 
 
 def _rectified(part: Part, higher: list[tuple[Part, Floats]], shots: dict[int, tuple[Rgb, View]]) -> TopFace | None:
-    size_mm, axes = np.maximum(part.size_mm[:2], 1), _axes(part)
-    middle_mm, side_mm = np.array([part.x_mm, part.y_mm, part.top_mm]), np.sqrt(size_mm.prod())
+    size_mm, axes = np.maximum(part.size_mm[:2], 1), part.axes
+    middle_mm, side_mm = part.top_centre_mm, np.sqrt(size_mm.prod())
     _, steepest = next(iter(shots.values()))
     pixel_mm = float(np.linalg.norm(steepest.position_mm - middle_mm)) / steepest.focal_px
     side = np.clip(side_mm / pixel_mm, *_TEXELS)
@@ -130,7 +123,7 @@ def _rectified(part: Part, higher: list[tuple[Part, Floats]], shots: dict[int, t
         shown = (x >= 0) & (y >= 0) & (x <= image.shape[1] - 1) & (y <= image.shape[0] - 1)
         if higher:
             hidden = [_hidden_mm(*each, view, part.top_mm) for each in higher]
-            shown &= ~filled([(each - middle_mm[:2]) @ axes.T for each in hidden])
+            shown &= ~filled([part.to_own(each) for each in hidden])
         if (shown & inside).sum() > _LEAST_SEEN * inside.sum():
             images.append(_sampled(image, x, y, float(texel_mm.mean() / pixel_mm)))
             used.append(index)
@@ -140,7 +133,7 @@ def _rectified(part: Part, higher: list[tuple[Part, Floats]], shots: dict[int, t
             break
     if not images:
         return None
-    return TopFace(used, images, seen, np.array(cameras_mm), inside, box, texel_mm, pixel_mm, overshadowed=bool(higher))
+    return TopFace(used, images, seen, np.array(cameras_mm), inside, box, texel_mm, pixel_mm)
 
 
 def _interpolation(count: int) -> Floats:
