@@ -5,22 +5,20 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import zlib
 from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from woodencube.cs_sam.onnx_network import FILES, ExportError
 from woodencube.cs_sam.weights import stamp
 from woodencube.dataset.files import text_digest, write_atomic
 
-_EXPORT_VERSION = 1  # raise it with every change to what onnx_export writes
+_EXPORT_VERSION = 2  # raise it with every change to what onnx_export writes
 _MANIFEST = "manifest.json"
 _CHUNK_BYTES = 1 << 18  # stays in the processor's cache between reading and summing
-
-
-class ExportError(Exception):
-    """There is no export, and none can be made. PyTorch can still run the model."""
 
 
 def cache_folder() -> Path:
@@ -55,12 +53,14 @@ def _is_whole(folder: Path, source: str) -> bool:
 
 def _export(weights: Path, input_px: int, folder: Path, source: str) -> None:
     """The manifest is written last, so an interrupted export counts as none."""
-    partial = folder / "partial"
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir()
+    for abandoned in folder.glob("partial-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    partial = Path(tempfile.mkdtemp(prefix="partial-", dir=folder))  # a killed run's child may still be writing
     try:
-        print(f"Preparing SAM for this CPU, once; it is kept in {folder.parent}.", file=sys.stderr, flush=True)
-        command = [sys.executable, "-P", "-m", "woodencube.cs_sam.onnx_export", weights, str(input_px), partial]
+        print(
+            f"Converting SAM for the CPU. This is done once, and kept in {folder.parent}.", file=sys.stderr, flush=True
+        )
+        command = [sys.executable, "-P", "-m", "woodencube.cs_sam.onnx_export", *map(str, (weights, input_px, partial))]
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
         if result.returncode:
             cause = result.stderr.strip().rpartition("\n")[2]
@@ -76,10 +76,10 @@ def _export(weights: Path, input_px: int, folder: Path, source: str) -> None:
 def _checksums(folder: Path) -> dict[str, int]:
     """Damaged weights would load and give wrong masks, so every byte is checked."""
     checksums = {}
-    for path in folder.glob("??coder.onnx*"):
-        with path.open("rb") as file:
+    for name in FILES:
+        with (folder / name).open("rb") as file:
             checksum = 0
             while chunk := file.read(_CHUNK_BYTES):
                 checksum = zlib.crc32(chunk, checksum)
-        checksums[path.name] = checksum
+        checksums[name] = checksum
     return checksums

@@ -15,7 +15,7 @@ from woodencube.cs_sam.torch_networks import load_model
 @torch.no_grad()
 def export(weights: Path, input_px: int, folder: Path) -> None:
     model = load_model(weights, input_px).requires_grad_(False)
-    encoder, pixels = Encoder(model), torch.zeros(1, input_px, input_px, 3)
+    encoder, pixels = Encoder(model, input_px), torch.zeros(1, input_px, input_px, 3)
     features = [each.contiguous() for each in encoder(pixels)]
     _write(folder / ENCODER, encoder, {"pixels": pixels}, FEATURES)
     prompts = torch.zeros(2, 3, 2), torch.ones(2, 3, dtype=torch.int64)

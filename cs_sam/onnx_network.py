@@ -11,9 +11,17 @@ from woodencube.cs_sam.networks import Array, Features
 ENCODER, DECODER = "encoder.onnx", "decoder.onnx"
 FEATURES, PROMPTS = ["grid", "middle", "fine"], ["points", "kinds"]
 SINGLE, SEVERAL = ["single_logits", "single_scores"], ["several_logits", "several_scores"]
+FILES = [graph + suffix for graph in (ENCODER, DECODER) for suffix in ("", ".data")]
 
+_SLOWER_FUSIONS = ["MatMulAddFusion", "SkipLayerNormFusion"]  # each costs 5 to 10 % of the time
 _CORNER_KINDS = (2, 3)  # to SAM, a box is two more points
 _MOST_THREADS = 8  # the matrices are too small to share among more
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # before the runtime is imported, here or by the exporter
+
+
+class ExportError(Exception):
+    """There is no export that can be used. PyTorch can still run the model."""
 
 
 class OnnxNetwork:
@@ -43,7 +51,6 @@ class OnnxNetwork:
 
 
 def _session(path: Path) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -51,7 +58,12 @@ def _session(path: Path) -> Any:
     options.intra_op_num_threads = _threads()
     options.log_severity_level = 3  # errors only
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # NumPy and OpenCV need the cores too
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    try:
+        return onnxruntime.InferenceSession(
+            path, options, providers=["CPUExecutionProvider"], disabled_optimizers=_SLOWER_FUSIONS
+        )
+    except Exception as error:  # its errors share no other base
+        raise ExportError(f"ONNX Runtime cannot load {path}; delete that folder to have it made again") from error
 
 
 def _threads() -> int:

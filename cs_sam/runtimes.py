@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from woodencube.cs_sam.networks import NATIVE_INPUT_PX, Network
-from woodencube.cs_sam.onnx_cache import ExportError, cached_export
-from woodencube.cs_sam.onnx_network import OnnxNetwork
+from woodencube.cs_sam.onnx_cache import cached_export
+from woodencube.cs_sam.onnx_network import ExportError, OnnxNetwork
 from woodencube.cs_sam.weights import is_sam2
 
 

@@ -1,13 +1,15 @@
 """SAM 2 as two modules to export. They give what ``transformers`` gives, with less arithmetic.
 
-Everything is channels last. A prompt has about eight tokens and an image a thousand cells, so the decoder's
-cross-attention moves each projection from the cells to the tokens, which halves its cost.
+Everything is channels last. The encoder projects cells before it pads them into windows, and joins projections that
+follow each other. A prompt has about eight tokens and an image a thousand cells, so the decoder's cross-attention
+moves each projection from the cells to the tokens, which halves its cost.
 """
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Encoder(nn.Module):
@@ -16,18 +18,94 @@ class Encoder(nn.Module):
     The details are grouped by the embedding's cell, as the decoder's upscaling makes them.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, input_px: int) -> None:
         super().__init__()
-        self.model = model
+        backbone, decoder = model.vision_encoder.backbone, model.mask_decoder
+        if list(model.vision_encoder.neck.fpn_top_down_levels) != [2, 3]:
+            raise ValueError("The model's feature pyramid is not SAM 2's usual one.")
+        self.patches, self.stage_ends = backbone.patch_embed, backbone.stage_ends
+        self.positions = backbone._get_pos_embed((input_px // 4,) * 2).contiguous()
+        self.blocks = nn.ModuleList(_Block(block) for block in backbone.blocks)
+        coarse, grid, middle, fine = model.vision_encoder.neck.convs
+        self.coarse, self.grid = _linear(coarse.weight, coarse.bias), _linear(grid.weight, grid.bias)
+        self.grid.bias.add_(model.no_memory_embedding.flatten())
+        self.middle, self.fine = _joined(middle, decoder.conv_s1), _joined(fine, decoder.conv_s0)
+        self.middle.bias.add_(decoder.upscale_conv1.bias)
+        self.fine.bias.add_(decoder.upscale_conv2.bias)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        fine, middle, grid = (each[0] for each in self.model.get_image_embeddings(pixels.permute(0, 3, 1, 2)))
-        side = grid.shape[-1]
-        middle = middle.reshape(-1, side, 2, side, 2).permute(1, 3, 2, 4, 0)
-        fine = fine.reshape(-1, side, 2, 2, side, 2, 2).permute(1, 4, 2, 5, 3, 6, 0)
-        decoder = self.model.mask_decoder
-        middle, fine = middle + decoder.upscale_conv1.bias, fine + decoder.upscale_conv2.bias
-        return grid.permute(1, 2, 0), middle.reshape(side**2, -1), fine.reshape(4 * side**2, -1)
+        cells, stages = self.patches(pixels.permute(0, 3, 1, 2)) + self.positions, []
+        for index, block in enumerate(self.blocks):
+            cells = block(cells)
+            if index in self.stage_ends:
+                stages.append(cells[0])
+        fine, middle, grid, coarse = stages
+        side = grid.shape[0]
+        grid = self.grid(grid).reshape(side // 2, 2, side // 2, 2, -1) + self.coarse(coarse)[:, None, :, None]
+        middle = self.middle(middle).reshape(side, 2, side, 2, -1).permute(0, 2, 1, 3, 4)
+        fine = self.fine(fine).reshape(side, 2, 2, side, 2, 2, -1).permute(0, 3, 1, 4, 2, 5, 6)
+        return grid.reshape(side, side, -1), middle.reshape(side**2, -1), fine.reshape(4 * side**2, -1)
+
+
+class _Block(nn.Module):
+    """One of the backbone's blocks, on cells (1, side, side, C).
+
+    The softmax drops the keys' bias and passes on the values'. Without them, the keys and values of padding are 0.
+    """
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.block, attention = block, block.attn
+        weights, biases = attention.qkv.weight.chunk(3), attention.qkv.bias.chunk(3)
+        self.queries = _linear(weights[0] * attention.scale, biases[0] * attention.scale)
+        self.keys, self.values = _linear(weights[1], None), _linear(weights[2], None)
+        self.output = _linear(attention.proj.weight, attention.proj(biases[2]))
+
+    def forward(self, cells: Tensor) -> Tensor:
+        block, normed = self.block, self.block.layer_norm1(cells)
+        window, stride = block.window_size or cells.shape[1], block.query_stride[0] if block.query_stride else 1
+        if block.dim != block.dim_out:
+            cells = _pooled(block.proj(normed), stride)
+        queries = self._windows(_pooled(self.queries(normed), stride), window // stride)
+        keys, values = self._windows(self.keys(normed), window), self._windows(self.values(normed), window)
+        read = (queries @ keys.transpose(2, 3)).softmax(dim=-1) @ values
+        side, window = cells.shape[1], window // stride
+        count = -(-side // window)
+        read = read.reshape(count, count, read.shape[1], window, window, -1).permute(0, 3, 1, 4, 2, 5)
+        cells = cells + self.output(read.reshape(1, count * window, count * window, -1)[:, :side, :side])
+        mixed: Tensor = cells + block.mlp(block.layer_norm2(cells))
+        return mixed
+
+    def _windows(self, cells: Tensor, window: int) -> Tensor:
+        """Cells as (windows, heads, window * window, width)."""
+        if padding := -cells.shape[1] % window:
+            cells = functional.pad(cells, (0, 0, 0, padding, 0, padding))
+        count, heads = cells.shape[1] // window, self.block.attn.num_attention_heads
+        cells = cells.reshape(count, window, count, window, heads, -1).permute(0, 2, 4, 1, 3, 5)
+        return cells.reshape(count**2, heads, window**2, -1)
+
+
+def _pooled(cells: Tensor, stride: int) -> Tensor:
+    if stride == 1:
+        return cells
+    side = cells.shape[1] // stride
+    rows = cells.reshape(side, stride, -1).amax(dim=1)
+    return rows.reshape(side**2, stride, -1).amax(dim=1).reshape(1, side, side, -1)
+
+
+def _linear(weight: Tensor, bias: Tensor | None) -> nn.Linear:
+    """A layer with a copy of these weights, which may be those of a 1 x 1 convolution."""
+    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=bias is not None).requires_grad_(False)
+    layer.weight.copy_(weight.flatten(1))
+    if bias is not None:
+        layer.bias.copy_(bias)
+    return layer
+
+
+def _joined(first: Any, second: Any) -> nn.Linear:
+    """Two 1 x 1 convolutions as one layer."""
+    after = second.weight.flatten(1)
+    return _linear(after @ first.weight.flatten(1), after @ first.bias + second.bias)
 
 
 class Decoder(nn.Module):
@@ -55,7 +133,7 @@ class Decoder(nn.Module):
         )
         norm = decoder.upscale_layer_norm
         cells = (cells @ self.kernels[0] + middle).reshape(count, 4 * side**2, -1)
-        cells = decoder.activation(nn.functional.layer_norm(cells, norm.weight.shape, norm.weight, norm.bias, norm.eps))
+        cells = decoder.activation(functional.layer_norm(cells, norm.weight.shape, norm.weight, norm.bias, norm.eps))
         cells = decoder.activation(cells @ self.kernels[1] + fine).reshape(count, 16 * side**2, -1)
         filters = torch.stack([mlp(tokens[:, 2 + i]) for i, mlp in enumerate(decoder.output_hypernetworks_mlps)], 1)
         logits = (filters @ cells.transpose(1, 2)).reshape(count, -1, side, side, 2, 2, 2, 2)
@@ -95,16 +173,17 @@ class Decoder(nn.Module):
 
 def _heads(attention: Any, tokens: Tensor) -> Tensor:
     """(B, T, heads * width) as (B, heads, T, width)."""
-    return tokens.unflatten(2, (attention.num_attention_heads, -1)).transpose(1, 2)
+    return torch.unflatten(tokens, 2, (attention.num_attention_heads, -1)).transpose(1, 2)
 
 
 def _by_head(attention: Any, weight: Tensor) -> Tensor:
     """(heads * width, C) as (heads, width, C)."""
-    return weight.unflatten(0, (attention.num_attention_heads, -1))
+    return torch.unflatten(weight, 0, (attention.num_attention_heads, -1))
 
 
 def _among_tokens(attention: Any, keys: Tensor, values: Tensor) -> Tensor:
-    return attention(query=keys[:, None], key=keys[:, None], value=values[:, None])[0][:, 0]  # type: ignore[no-any-return]
+    read: Tensor = attention(query=keys[:, None], key=keys[:, None], value=values[:, None])[0]
+    return read[:, 0]
 
 
 def _read_cells(attention: Any, tokens: Tensor, keys: Tensor, values: Tensor) -> Tensor:

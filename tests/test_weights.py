@@ -40,9 +40,13 @@ def test_an_original_checkpoint_agrees_with_the_same_weights_by_name(tmp_path, s
     torch.save(state, tmp_path / "any name.pth")
     sample = small_samples[0]
     prompts = [*prompts_of(sample), Prompt("a", inside=sample.truth[0].quad[:3] * 0.5 + sample.truth[0].box[:2] * 0.5)]
-    original = Annotator(method="paper", model=tmp_path / "any name.pth").label(sample.image, prompts)
+    from_file = Annotator(method="paper", model=tmp_path / "any name.pth")
+    original = from_file.label(sample.image, prompts)
     assert min(ious(original, by_name.label(sample.image, prompts))) > 0.99
     assert np.mean(ious(original[:-1], sample.truth)) > 0.75
+    grids = [each.segmenter.embed(sample.image, np.array([0.0, 0, 300, 200])).grid for each in (from_file, by_name)]
+    assert grids[0].shape == (64, 64, 256)
+    np.testing.assert_allclose(*grids, atol=1e-3)
 
 
 class Trap:
