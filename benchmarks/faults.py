@@ -26,6 +26,7 @@ LINES = (
     "cube-capture run --sim --out cubes --arrangements 2 --views 4 --scale 0.3",
     "cube-annotate run cubes --prompts cubes/truth --preview",
     "cube-annotate name cubes hole=drilled cross=bend bend=cross",
+    "cube-annotate name cubes --dismiss plain",
     "cube-dataset split cubes",
     "cube-dataset stats cubes",
     "cube-dataset export cubes --format coco --out coco",

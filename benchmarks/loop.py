@@ -17,11 +17,11 @@ from woodencube.capture.route import travel_time_s
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.capture.simulation.samples import loose_prompts
 from woodencube.dataset import DOUBTED, Dataset, Label
-from woodencube.dataset.cubes import read_cubes
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.formats import dota
 from woodencube.dataset.groups import unnamed_groups
 from woodencube.dataset.scenes import read_scenes
+from woodencube.dataset.solutions import read_solutions
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.camera import View
 
@@ -46,14 +46,14 @@ def count_faults(root: Path) -> None:
     """What is left for a person, in cubes: one correction mends a cube in all its views."""
     found, dataset = Counter[str](), Dataset(root)
     with simulated_cell(cubes=30) as world:
-        for name, scene in read_cubes(root).items():
+        for name, scene in read_solutions(root).items():
             blocks, labels = world.scene(name).blocks, [x for v in scene.views for x in dataset.labels(v.stem) or ()]
             doubted = {label.cube for label in labels if label.doubt >= DOUBTED}
-            places = np.array([(cube.x_mm, cube.y_mm) for cube in scene.cubes])
+            places = scene.to_base(np.array([part.top_centre_mm for part in scene.parts]))[:, :2]
             gaps_mm = np.linalg.norm(places[:, None] - [(block.x_mm, block.y_mm) for block in blocks], axis=2)
             found["on the boards"] += len(blocks)
             found["missed"] += int((gaps_mm.min(axis=0) > 25).sum())
-            for index, (cube, gaps) in enumerate(zip(scene.cubes, gaps_mm, strict=True)):
+            for index, (cube, gaps) in enumerate(zip(scene.parts, gaps_mm, strict=True)):
                 right = "right" if cube.name == blocks[gaps.argmin()].kind else "of the wrong class"
                 found[f"{'misplaced' if gaps.min() > 2.5 else right}{', doubted' * (index in doubted)}"] += 1
     print("Cubes:", "; ".join(f"{number} {what}" for what, number in found.items()))

@@ -9,17 +9,19 @@ import cv2
 import numpy as np
 from harness import run_command
 
-from woodencube.dataset.cubes import Cube, SceneCubes, SolvedView
 from woodencube.dataset.files import text_digest
 from woodencube.dataset.formats import dota
+from woodencube.dataset.projection import Projection
 from woodencube.dataset.records import ImageRecord, LabelRecord, Origin
 from woodencube.dataset.scenes import Frame, SceneRecord
+from woodencube.dataset.solutions import Part, SceneSolution, SolvedView
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad
 from woodencube.geometry.camera import pinhole
 from woodencube.geometry.poses import Xyzabc
 
 CLASSES = [f"class-{number}" for number in range(15)]
+SQUARE_MM = [(-25, -25), (25, -25), (25, 25), (-25, 25)]
 LINES = (
     f"cube-annotate name data {' '.join(f'unnamed-{kind}={CLASSES[kind]}' for kind in range(10))}",
     "cube-dataset split data",
@@ -72,16 +74,16 @@ def make_dataset(root: Path, images: int) -> None:
     for first in range(0, images, 10):
         stems = [f"s{first}_{view}" for view in range(min(10, images - first))]
         cubes = [
-            Cube(name=f"unnamed-{kind}", named_by="looks", x_mm=55 * place - 250, y_mm=y_mm, z_mm=50, yaw_deg=0)
+            Part(name=f"unnamed-{kind}", x_mm=55 * place - 250, y_mm=y_mm, yaw_deg=0, outline_mm=SQUARE_MM, top_mm=50)
             for place, (kind, y_mm) in enumerate(zip(rng.permutation(10), rng.uniform(-99, 99, 10), strict=True))
         ]
         views = [SolvedView(image=f"{stem}.jpg", camera=camera, camera_in_base=pose) for stem in stems]
-        solved = SceneCubes(cube_edge_mm=50, board_z_mm=0, cubes=cubes, views=views)
+        solved = SceneSolution(workplane_in_base=Xyzabc.from_pose(np.eye(4)), parts=cubes, views=views)
         frames = [Frame(image=view.image, flange_in_base=pose) for view in views]
         scene = SceneRecord(camera=camera, camera_in_base=pose, frames=frames)
         (root / f"scenes/s{first}.json").write_text(scene.model_dump_json())
         (root / f"scenes/cubes/s{first}.json").write_text(solved.model_dump_json())
-        text = dota.format_labels(solved.labels(views[0]))
+        text = dota.format_labels(Projection(solved).labels(views[0]))
         labels = [LabelRecord(line=line, doubt=0.6, reasons=(), cube=i) for i, line in enumerate(text.splitlines())]
         for stem in stems:
             cv2.imwrite(str(root / f"images/{stem}.jpg"), rng.integers(0, 256, (64, 128), dtype=np.uint8))

@@ -1,6 +1,7 @@
 """``cube-annotate``. Each command imports what it needs, so that ``--help`` is quick."""
 
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -44,7 +45,7 @@ main.add_command(review)
 @click.option(
     "--scenes", type=FOLDER, help="A folder of scene files with the camera's poses.  [default: IMAGES/scenes]"
 )
-@click.option("--placed", type=FILE, help="A CSV of class, X, Y, Z, A for cubes that the arm placed or touched.")
+@click.option("--placed", type=FILE, help="A CSV of class, X, Y, Z, A for parts that the arm placed or touched.")
 @format_option
 @classes_option
 @click.option(
@@ -77,13 +78,15 @@ def run(
 ) -> None:
     """Label IMAGES: a folder, a dataset or one image.
 
-    Where the camera's poses are known, the cubes of each scene are found once and labelled in all its views.
+    Where the camera's poses are known, the parts of each scene are found once and labelled in all its views.
     A rerun does only what has changed, and never replaces labels that a person has edited.
     Under torchrun, the processes share the work.
     """
+    from woodencube.cli.annotate_reports import say_groups, say_mount
     from woodencube.cs_sam import Annotator
-    from woodencube.cs_sam.batch import Job, Labeller, Status, plan_run
-    from woodencube.cs_sam.multiview.labeller import SceneLabeller
+    from woodencube.cs_sam.batch import Job, Labeller, Status, attempt, plan_run
+    from woodencube.cs_sam.multiview.intake import gives_classes
+    from woodencube.cs_sam.multiview.labeller import SceneLabeller, SceneOutcome
     from woodencube.cs_sam.multiview.scene_jobs import SceneJob, plan_scenes
     from woodencube.cs_sam.workers import Team
     from woodencube.dataset import Dataset
@@ -111,27 +114,41 @@ def run(
             warn(message)
         if unused := plan.unused_prompts:
             warn(f"No image for {count(len(unused), 'prompt file')}: {some(unused)}")
-    labeller, scene_labeller, outcomes = Labeller(annotator, dataset), SceneLabeller(annotator, dataset), []
+    labeller, scene_labeller = Labeller(annotator, dataset), SceneLabeller(annotator, dataset, warn)
+    # The scenes that give classes come first, so that the parts of the others can take those classes.
+    naming = {job.name for job in scene_jobs if gives_classes(dataset, job)}
     jobs: list[Job | SceneJob] = [*scene_jobs, *alone]
-    for job in with_progress(team.share(jobs), "Labelling", shown=team.leads):
+    own = sorted(team.share(jobs), key=lambda job: not (isinstance(job, SceneJob) and job.name in naming))
+    results = []
+    for job in with_progress(own, "Labelling", shown=team.leads):
         if isinstance(job, SceneJob):
-            done, findings = scene_labeller.do(job, preview=preview)
-            messages = [f"Scene {job.name}: {finding}" for finding in findings]
+            result = scene_labeller.do(job, preview=preview)
         else:
-            done, messages = [labeller.do(job, preview=preview)], []
-        for message in messages + [outcome.message for outcome in done if outcome.message]:
+            result = SceneOutcome("", [labeller.do(job, preview=preview)])
+        for message in filter(None, (outcome.message for outcome in result.images)):
             warn(message)
-        outcomes += done
-    outcomes = team.gather(outcomes)
+        results.append(result)
+    results = team.gather(results)
     if not team.leads:
         return
 
+    renamed = scene_labeller.spread_classes() if naming else set()
+    outcomes = [
+        attempt(dataset, each.image, partial(Status, each.status), preview=preview)
+        if each.image.stem in renamed and each.status is not Status.FAILED
+        else each
+        for result in results
+        for each in result.images
+    ]
+    say_mount(out, {job.name: job.scene for job in scene_jobs}, {each.name: each.mount_correction for each in results})
     for status, number in Counter(outcome.status for outcome in outcomes).items():
         names = [outcome.image.name for outcome in outcomes if outcome.status is status]
         routine = status in (Status.LABELLED, Status.UNCHANGED)
         say(f"{count(number, 'image')} {status.value}{'' if routine else f': {some(names)}'}")
     doubted = sum(outcome.doubted for outcome in outcomes)
     say(f"{count(sum(outcome.labels for outcome in outcomes), 'label')}, {doubted} doubted")
+    if marked := [outcome.image.name for outcome in outcomes if outcome.unfitted]:
+        say(f"{count(len(marked), 'image')} marked for review, since a part may be missing: {some(marked)}")
     say(f"Labels:  {dataset.labels_dir}")
     if preview:
         from woodencube.dataset.preview import write_contact_sheet
@@ -142,9 +159,10 @@ def run(
             say(f"Picture: {sheet} (worst first; whole images are in {out / 'preview'})")
     elif doubted:
         say("Run again with --preview to see the doubted ones.")
-    if not (scenes and _say_unnamed(out, preview)):
+    if not (scenes and say_groups(out, draw=preview)):
         say_next("cube-annotate", "review", out)
-    if faults := len(plan.refusals) + sum(outcome.status is Status.FAILED for outcome in outcomes):
+    undone = (Status.FAILED, Status.UNSOLVED, Status.EARLIER)
+    if faults := len(plan.refusals) + sum(outcome.status in undone for outcome in outcomes):
         raise click.ClickException(f"{count(faults, 'image')} could not be done; see above. A rerun does only those.")
 
 
@@ -164,11 +182,18 @@ def _detected_prompts(run: Path, images: Path, device: str | None, shown: bool) 
 @main.command()
 @click.argument("dataset", type=FOLDER)
 @click.argument("names", nargs=-1, metavar="[GROUP=CLASS]...")
-def name(dataset: Path, names: tuple[str, ...]) -> None:
-    """Name groups of cubes in every scene and view, such as unnamed-1=Cross. With no names, draw the groups."""
+@click.option(
+    "--dismiss",
+    multiple=True,
+    metavar="GROUP",
+    help="Label none of this group's parts, now or in later scenes. Naming the group brings it back. May be repeated.",
+)
+def name(dataset: Path, names: tuple[str, ...], dismiss: tuple[str, ...]) -> None:
+    """Name groups of parts in every scene and view, such as unnamed-1=Cross. With no names, draw the groups."""
+    from woodencube.cli.annotate_reports import say_groups
     from woodencube.dataset import Dataset
-    from woodencube.dataset.corrections import finish_correction, left_by_renaming, rename_cubes
-    from woodencube.dataset.cubes import solved_scenes
+    from woodencube.dataset.corrections import finish_correction, left_by_renaming, name_parts
+    from woodencube.dataset.solutions import solved_scenes
 
     if not all("=" in pair for pair in names):
         raise click.UsageError("Write each name as GROUP=CLASS, such as unnamed-1=Cross.")
@@ -176,34 +201,24 @@ def name(dataset: Path, names: tuple[str, ...]) -> None:
         raise click.ClickException(
             f"{dataset} has no scenes that cube-annotate run has labelled. Rename other labels in cube-annotate review."
         )
-    if names:
+    if names or dismiss:
         pairs = dict(pair.split("=", 1) for pair in names)
-        say(f"{count(rename_cubes(Dataset(dataset), pairs), 'cube')} named in all their views")
-        if left := left_by_renaming(Dataset(dataset), pairs):
-            warn(f"Labels that a person drew keep the old name: in {some(left)}. cube-annotate review renames those.")
+        named, dismissed = name_parts(Dataset(dataset), pairs, dismiss)
+        if pairs:
+            say(f"{count(named, 'part')} named in all their views")
+            if left := left_by_renaming(Dataset(dataset), pairs):
+                remedy = "cube-annotate review renames those."
+                warn(f"Labels that a person drew keep the old name: in {some(left)}. {remedy}")
+        if dismiss:
+            say(f"{count(dismissed, 'part')} dismissed from all their views")
+            if left := left_by_renaming(Dataset(dataset), dismiss):
+                warn(f"Labels that a person drew stay: in {some(left)}. cube-annotate review deletes those.")
     else:
         finish_correction(Dataset(dataset))
-    if not _say_unnamed(dataset, draw=True):
-        say("No cube is unnamed.")
+    if not say_groups(dataset, draw=True, with_dismissed=True):
+        say("No part is unnamed.")
         say_next("cube-annotate", "review", dataset)
         say_next("cube-dataset", "split", dataset, lead="or:")
-
-
-def _say_unnamed(root: Path, draw: bool) -> bool:
-    from woodencube.dataset import Dataset
-    from woodencube.dataset.groups import unnamed_groups, write_group_sheet
-
-    if groups := unnamed_groups(root):
-        cubes = sum(len(group.faces) for group in groups.values())
-        say(f"No class yet: {count(cubes, 'cube')} in {count(len(groups), 'group')}")
-        names = []
-        if draw:
-            say(f"Groups:  {write_group_sheet(Dataset(root), groups)}")
-            if names := [f"{name}={group.like}" for name, group in groups.items() if group.like]:
-                say("The classes below are those of named cubes that look the same. Check them in that picture.")
-            names = names or [f"{next(iter(groups))}=CLASS", "..."]
-        say_next("cube-annotate", "name", root, *names)
-    return bool(groups)
 
 
 @main.command()

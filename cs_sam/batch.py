@@ -10,6 +10,7 @@ from pathlib import Path
 
 from woodencube.cs_sam.annotator import Annotator
 from woodencube.cs_sam.prompts import Prompt
+from woodencube.cs_sam.settings import Settings
 from woodencube.cs_sam.weights import fingerprint
 from woodencube.dataset.files import file_digest, text_digest
 from woodencube.dataset.folders import stem_key
@@ -21,6 +22,7 @@ from woodencube.dataset.preview import write_preview
 from woodencube.dataset.records import Origin
 from woodencube.dataset.sources import read_source, walk
 from woodencube.dataset.store import Dataset
+from woodencube.dataset.unfitted import waiting_places
 from woodencube.geometry.boxes import envelope
 from woodencube.geometry.errors import ModelError, WoodenCubeError, refuse
 
@@ -46,6 +48,8 @@ class Status(Enum):
     UNCHANGED = "unchanged since the last run"
     KEPT = "kept as a person left them"
     NO_PROMPTS = "without a prompt file, left unlabelled"
+    EARLIER = "left with the labels of an earlier run"
+    UNSOLVED = "of unsolved scenes, left unlabelled"
     FAILED = "failed"
 
 
@@ -56,6 +60,8 @@ class Outcome:
     labels: int = 0
     doubted: int = 0
     message: str = ""
+    unfitted: bool = False
+    """Whether it waits for a person, since a part may be missing in it."""
 
 
 def plan_run(
@@ -118,7 +124,8 @@ def attempt(dataset: Dataset, image: Path, work: Callable[[], Status], *, previe
         labels = dataset.labels(image.stem) or []
         if preview:
             write_preview(dataset, image)
-        return Outcome(image, status, len(labels), sum(label.doubt >= DOUBTED for label in labels))
+        doubted = sum(label.doubt >= DOUBTED for label in labels)
+        return Outcome(image, status, len(labels), doubted, unfitted=bool(waiting_places(dataset, image.stem)))
     except ModelError:
         raise
     except (WoodenCubeError, PermissionError, FileNotFoundError) as error:
@@ -138,9 +145,10 @@ class Labeller:
 
     def do(self, job: Job, *, preview: bool = False) -> Outcome:
         """Bring one image's labels up to date. A fault in its files fails that image alone."""
-        return attempt(self._dataset, job.image, lambda: self._do(job), preview=preview)
+        return attempt(self._dataset, job.image, lambda: self.update(job), preview=preview)
 
-    def _do(self, job: Job) -> Status:
+    def update(self, job: Job) -> Status:
+        """As ``do``, but faults are raised."""
         dataset, stem = self._dataset, job.image.stem
         check_image(job.image)
         digest = file_digest(job.image)
@@ -160,9 +168,13 @@ class Labeller:
 
     def _origin(self, image_digest: str, prompts: list[Prompt]) -> Origin:
         settings = self._annotator.settings
-        model = Path(settings.model).name if Path(settings.model).expanduser().exists() else str(settings.model)
         inputs = text_digest(repr((self._recipe, image_digest, prompts)))
-        return Origin(method=settings.method, model=model, shape=settings.shape, inputs=inputs)
+        return Origin(method=settings.method, model=model_name(settings), shape=settings.shape, inputs=inputs)
+
+
+def model_name(settings: Settings) -> str:
+    """The model as a dataset records it, without the folders of the machine that it was on."""
+    return Path(settings.model).name if Path(settings.model).expanduser().exists() else str(settings.model)
 
 
 def prompts_in(sheet: Sheet, image: Path | None = None) -> list[Prompt]:

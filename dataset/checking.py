@@ -12,9 +12,11 @@ from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import image_size, read_image
 from woodencube.dataset.related import identical_files, recorded_groups
 from woodencube.dataset.scenes import read_scenes
+from woodencube.dataset.solutions import SceneSolution, solution_path, solved_scenes
 from woodencube.dataset.splits import read_splits
 from woodencube.dataset.store import Dataset
 from woodencube.dataset.table import BoxTable, read_table
+from woodencube.dataset.unfitted import waiting_places
 from woodencube.geometry.boxes import envelope, quad_to_box
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.overlap import overlapping_pairs, signed_area
@@ -80,7 +82,14 @@ class Checker:
             self.faults["An unfinished correction"].append("Some views lack it; cube-annotate name finishes it")
         for path in self._images.files.values():
             try:
-                self._dataset.record(path.stem)
+                record = self._dataset.record(path.stem)
+                if record and record.unfitted and waiting_places(self._dataset, path.stem):
+                    self.notes["A part may be missing; see cube-annotate review"].append(path.name)
+            except WoodenCubeError as error:
+                self.faults["Broken files"].append(str(error))
+        for name in solved_scenes(root):
+            try:
+                SceneSolution.load(solution_path(root, name))
             except WoodenCubeError as error:
                 self.faults["Broken files"].append(str(error))
         for name, scene in read_scenes(root / "scenes").items():

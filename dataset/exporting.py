@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from woodencube.dataset.corrections import finish_correction
-from woodencube.dataset.cubes import is_unnamed
 from woodencube.dataset.files import copy_atomic, holds, write_atomic
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.formats import dota
 from woodencube.dataset.formats.bundles import Bundle, Page
 from woodencube.dataset.formats.registry import FORMATS, format_named
 from woodencube.dataset.images import image_size
+from woodencube.dataset.solutions import is_unnamed
 from woodencube.dataset.splits import read_splits
 from woodencube.dataset.store import Dataset
+from woodencube.dataset.unfitted import waiting_places
 from woodencube.geometry.errors import WoodenCubeError
 
 _NO_SIZE = "no image at hand, and no size on record"
@@ -69,6 +70,11 @@ def export_dataset(
     if unnamed := sorted(filter(is_unnamed, names)):
         bundle.notes.append(
             f"Placeholder classes, written as they are: {', '.join(unnamed)}; cube-annotate name names them"
+        )
+    if waiting := [page.stem for page in pages if page.labels is not None and waiting_places(dataset, page.stem)]:
+        bundle.notes.append(
+            f"Images in which a part may be missing, written as they are: {len(waiting)}, such as {waiting[0]}; "
+            "look at them in cube-annotate review, or the part will be learnt as background"
         )
     if form.name != "dota" and (unsized := sum(bool(page.labels) and not page.size for page in pages)):
         bundle.notes.append(f"Images written without a width and height ({_NO_SIZE}): {unsized}")

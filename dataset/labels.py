@@ -18,7 +18,7 @@ class Label:
 
     A label made here also says how it was fitted (``shape``), from what (``prompt``), how likely it
     is to be wrong (``doubt``, 0 to 1) and why (``reasons``, worst first). One projected from a solved
-    scene has the index of its ``cube`` there.
+    scene has the index of its part there, as ``cube``.
     """
 
     quad: Floats

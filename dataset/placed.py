@@ -1,4 +1,4 @@
-"""Cubes that the arm placed or touched: a CSV of class, X, Y, Z and A in the base frame."""
+"""Parts that the arm placed or touched: a CSV of class, X, Y, Z and A in the base frame."""
 
 import csv
 import io
@@ -25,7 +25,7 @@ class Placed:
 
 
 def read_placed(path: Path, scenes: list[str]) -> dict[str, list[Placed]]:
-    """The cubes of each scene. With a header row the columns may be in any order, and one may be ``scene``."""
+    """The parts of each scene. With a header row the columns may be in any order, and one may be ``scene``."""
     reader = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
     columns: list[str] = []
     placed: dict[str, list[Placed]] = {}
@@ -54,5 +54,5 @@ def read_placed(path: Path, scenes: list[str]) -> dict[str, list[Placed]]:
             )
         except WoodenCubeError as error:
             faults.append(f"{path}, line {line}: {error}")
-    refuse(faults or ([] if placed else [f"{path} lists no cubes"]))
+    refuse(faults or ([] if placed else [f"{path} lists no parts"]))
     return placed

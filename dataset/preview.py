@@ -10,14 +10,17 @@ import numpy as np
 
 from woodencube.dataset.images import read_image, write_image
 from woodencube.dataset.labels import DOUBTED, Label
+from woodencube.dataset.records import UnfittedPlace
 from woodencube.dataset.store import Dataset
+from woodencube.dataset.unfitted import waiting_places
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.boxes import envelope, xyxy_to_quad
+from woodencube.geometry.boxes import directions, envelope, xyxy_to_quad
 from woodencube.geometry.raster import Raster, crop
 
 _SURE, _DOUBTED, _PROMPT = (40, 235, 90), (255, 70, 60), (90, 170, 255)
 INK, _FAINT_INK, PAPER = (240, 240, 240), (175, 178, 185), (28, 29, 33)
 _FONT = cv2.FontFace("sans")
+_CIRCLE = directions(np.linspace(0, 2 * np.pi, 48, endpoint=False))
 _PREVIEW_PX = (1200, 4096)  # least and greatest long side
 _TILE_PX, _CAPTION_PX, _GAP_PX, _COLUMNS, _MOST_TILES = 260, 92, 10, 6, 48
 
@@ -26,11 +29,12 @@ def write_preview(dataset: Dataset, image_path: Path) -> None:
     """Draw an image's labels into ``preview/``, if it has been labelled."""
     labels = dataset.labels(image_path.stem)
     if labels is not None:
-        write_image(dataset.root / "preview" / f"{image_path.stem}.jpg", draw_labels(read_image(image_path), labels))
+        picture = draw_labels(read_image(image_path), labels, waiting_places(dataset, image_path.stem))
+        write_image(dataset.root / "preview" / f"{image_path.stem}.jpg", picture)
 
 
-def draw_labels(image: Rgb, labels: Iterable[Label]) -> Rgb:
-    """A copy of the image at a size fit to look at: sure labels in green, doubted ones in red."""
+def draw_labels(image: Rgb, labels: Iterable[Label], unfitted: Iterable[UnfittedPlace] = ()) -> Rgb:
+    """A copy of the image at a size fit to look at: sure labels in green, doubted ones and unfitted places in red."""
     height, width = image.shape[:2]
     canvas = _scaled(crop(image, np.array([0, 0, width, height])), int(np.clip(max(width, height), *_PREVIEW_PX)))
     for label in labels:
@@ -40,6 +44,11 @@ def draw_labels(image: Rgb, labels: Iterable[Label]) -> Rgb:
             text_px = int(np.clip(size / 9, 12, 30))
             x, y = label.quad.mean(axis=0) / canvas.cell_px
             _tag(canvas.values, label.name[:30], int(x), int(y), text_px, _colour(label))
+    for place in unfitted:
+        centre_px = np.array([place.x_px, place.y_px])
+        _outline(canvas, centre_px + place.radius_px * _CIRCLE, _DOUBTED, 3)
+        x, y = centre_px / canvas.cell_px
+        _tag(canvas.values, "not fitted", int(x), int(y), 16, _DOUBTED)
     return canvas.values
 
 

@@ -5,14 +5,16 @@ Places are in the *workplane's frame*: its z = 0 is the table, and z points up.
 
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel
+import shapely
+from pydantic import BaseModel, Field, field_validator, model_validator
 
+from woodencube.dataset.migrations import solution_1_to_2
 from woodencube.dataset.records import Versioned
 from woodencube.geometry.arrays import Floats
-from woodencube.geometry.boxes import directions
+from woodencube.geometry.boxes import box_to_quad, directions
 from woodencube.geometry.calibration import Intrinsics
 from woodencube.geometry.camera import View
 from woodencube.geometry.poses import Xyzabc
@@ -20,13 +22,15 @@ from woodencube.geometry.poses import Xyzabc
 Doubts = dict[str, float]
 """Each reason for doubt, with its weight from 0 to 1."""
 
+_ON_TOP_MM = 1.0  # a place that is this far above a part's top is something that lies on it
+
 
 def is_unnamed(name: str) -> bool:
     """Whether a class is the placeholder of a group of parts that nobody has named."""
     return re.fullmatch(r"unnamed-\d+", name) is not None
 
 
-class Part(BaseModel, extra="forbid"):
+class Part(BaseModel, extra="forbid", allow_inf_nan=False):
     """An outline, drawn up from ``base_mm`` to ``top_mm`` above the table.
 
     ``outline_mm`` is counter-clockwise in the part's own frame, which has its origin at (``x_mm``, ``y_mm``) and
@@ -38,7 +42,7 @@ class Part(BaseModel, extra="forbid"):
     x_mm: float
     y_mm: float
     yaw_deg: float
-    outline_mm: list[tuple[float, float]]
+    outline_mm: Annotated[list[tuple[float, float]], Field(min_length=3)]
     base_mm: float = 0
     top_mm: float
     placed_by_person: bool = False
@@ -50,6 +54,13 @@ class Part(BaseModel, extra="forbid"):
     pose_doubts: Doubts = {}
     appearance: list[int] = []
 
+    @field_validator("outline_mm")
+    @classmethod
+    def _has_extent(cls, outline_mm: list[tuple[float, float]]) -> list[tuple[float, float]]:
+        if not np.ptp(outline_mm, axis=0).all():
+            raise ValueError("the outline has no length or no width")
+        return outline_mm
+
     @property
     def size_mm(self) -> Floats:
         """The least rectangle's sides along the part's own x and y, and the height."""
@@ -58,19 +69,46 @@ class Part(BaseModel, extra="forbid"):
     @property
     def polygon_mm(self) -> Floats:
         """The outline in the workplane's frame, shape (N, 2)."""
-        axes = directions(np.radians(self.yaw_deg + np.array([0, 90])))
-        polygon: Floats = np.array(self.outline_mm) @ axes + (self.x_mm, self.y_mm)
-        return polygon
+        return self.to_workplane(np.array(self.outline_mm))
+
+    @property
+    def rectangle_mm(self) -> Floats:
+        """The least rectangle in the workplane's frame, shape (4, 2), counter-clockwise from the part's own -x, -y."""
+        return box_to_quad([self.x_mm, self.y_mm, *self.size_mm[:2], np.radians(self.yaw_deg)])
+
+    @property
+    def top_centre_mm(self) -> Floats:
+        return np.array([self.x_mm, self.y_mm, self.top_mm])
+
+    @property
+    def axes(self) -> Floats:
+        """The part's own x and y in the workplane's frame, as rows."""
+        return directions(np.radians(self.yaw_deg + np.array([0, 90])))
+
+    def to_workplane(self, own_mm: Floats) -> Floats:
+        """Points (..., 2) of the part's own frame in the workplane's."""
+        points: Floats = own_mm @ self.axes + (self.x_mm, self.y_mm)
+        return points
+
+    def to_own(self, points_mm: Floats) -> Floats:
+        """Points (..., 2) of the workplane's frame in the part's own."""
+        own: Floats = (points_mm - (self.x_mm, self.y_mm)) @ self.axes.T
+        return own
+
+    def holds(self, point_mm: Floats) -> bool:
+        """Whether a point of the workplane's frame is in the part, or under it."""
+        low = point_mm[2] <= self.top_mm + _ON_TOP_MM
+        return bool(low and shapely.contains_xy(shapely.Polygon(self.polygon_mm), *point_mm[:2]))
 
 
-class Outlier(BaseModel, extra="forbid"):
+class Outlier(BaseModel, extra="forbid", allow_inf_nan=False):
     """A view that does not show a part where the others do, and where it has it instead."""
 
     doubts: Doubts
     shift_mm: tuple[float, float] = (0, 0)
 
 
-class Unfitted(BaseModel, extra="forbid"):
+class Unfitted(BaseModel, extra="forbid", allow_inf_nan=False):
     """Something that is probably a part, but could not be fitted. It lies within ``radius_mm`` of this place."""
 
     x_mm: float
@@ -97,6 +135,9 @@ class SolvedView(BaseModel, extra="forbid"):
 class SceneSolution(Versioned):
     """``inputs`` is a digest of all that the solution depends on."""
 
+    MIGRATIONS = (solution_1_to_2,)
+
+    format_version: int = 2
     inputs: str = ""
     workplane_in_base: Xyzabc
     mount_correction: Xyzabc | None = None
@@ -107,9 +148,34 @@ class SceneSolution(Versioned):
     unfitted: list[Unfitted] = []
     views: list[SolvedView]
 
+    @model_validator(mode="after")
+    def _outliers_are_parts(self) -> Self:
+        for solved in self.views:
+            if strangers := [index for index in solved.outliers if not 0 <= index < len(self.parts)]:
+                raise ValueError(f"the view {solved.image} has an outlier for part {strangers[0]}, which is not there")
+        return self
+
     def view_of(self, solved: SolvedView) -> View:
         """The camera in the workplane's frame."""
         return View(solved.camera, np.linalg.inv(self.workplane_in_base.pose) @ solved.camera_in_base.pose)
+
+    def to_base(self, points_mm: Floats) -> Floats:
+        """Points (..., 3) of the workplane's frame in the base frame."""
+        pose = self.workplane_in_base.pose
+        points: Floats = points_mm @ pose[:3, :3].T + pose[:3, 3]
+        return points
+
+    def from_base(self, points_mm: Floats) -> Floats:
+        """Points (..., 3) of the base frame in the workplane's frame."""
+        pose = self.workplane_in_base.pose
+        points: Floats = (points_mm - pose[:3, 3]) @ pose[:3, :3]
+        return points
+
+    def still_unfitted(self) -> list[Unfitted]:
+        """Without the places where a part stands after all, such as one that a person has put there."""
+        present = [part for part in self.parts if not part.gone]
+        places = ((each, np.array([each.x_mm, each.y_mm, each.z_mm])) for each in self.unfitted)
+        return [each for each, point_mm in places if not any(part.holds(point_mm) for part in present)]
 
 
 def solution_path(root: Path, scene: str) -> Path:

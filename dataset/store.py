@@ -13,7 +13,7 @@ from woodencube.dataset.folders import Listing, list_files, stem_key
 from woodencube.dataset.formats import dota
 from woodencube.dataset.images import IMAGE_SUFFIXES, image_size
 from woodencube.dataset.labels import Label
-from woodencube.dataset.records import ImageRecord, LabelRecord, Origin
+from woodencube.dataset.records import ImageRecord, LabelRecord, Origin, UnfittedPlace
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.overlap import polygon_iou
@@ -34,6 +34,8 @@ class Review:
     reviewed: bool = False
     revision: str = ""
     """Names the state that was read."""
+    unfitted: Sequence[UnfittedPlace] = ()
+    """Where a part may be missing. Accepting the image as a whole settles that."""
 
 
 class Dataset:
@@ -55,8 +57,11 @@ class Dataset:
     def label_path(self, stem: str) -> Path:
         return self.labels_dir / f"{stem}.txt"
 
+    def record_path(self, stem: str) -> Path:
+        return self.root / "meta" / f"{stem}.json"
+
     def record(self, stem: str) -> ImageRecord | None:
-        path = self._record_path(stem)
+        path = self.record_path(stem)
         return ImageRecord.load(path) if path.exists() else None
 
     def labels(self, stem: str) -> list[Label] | None:
@@ -78,11 +83,12 @@ class Dataset:
         labels, lines = self.labels(stem), set(record.accepted or () if record else ())
         accepted = [bool(lines) and _line(label) in lines for label in labels or ()]
         reviewed = bool(record and digest and record.reviewed_digest == digest)
-        return Review(labels, accepted, reviewed, text_digest(repr((digest, accepted, reviewed)))[:16])
+        revision = text_digest(repr((digest, accepted, reviewed)))[:16]
+        return Review(labels, accepted, reviewed, revision, record.unfitted or () if record else ())
 
     def stamp(self, stem: str) -> str:
         """Changes whenever an image's labels or record do, and reads neither."""
-        found = [path.stat() for path in (self.label_path(stem), self._record_path(stem)) if path.exists()]
+        found = [path.stat() for path in (self.label_path(stem), self.record_path(stem)) if path.exists()]
         return " ".join(f"{each.st_mtime_ns:x}-{each.st_size:x}" for each in found)
 
     def edited(self, stem: str) -> bool:
@@ -126,7 +132,7 @@ class Dataset:
                 record = None
             if not record:
                 ImageRecord(image=target.name, image_digest=digest, source_digest=source_digest).save(
-                    self._record_path(stem)
+                    self.record_path(stem)
                 )
             if not copied:
                 copy_atomic(source, target)
@@ -137,18 +143,18 @@ class Dataset:
         with self.lock:
             if self.edited(stem):
                 return False
-            record = ImageRecord.load(self._record_path(stem))
+            record = ImageRecord.load(self.record_path(stem))
             record.origin, record.labels_digest = origin, text_digest(text)
-            record.accepted = record.reviewed_digest = None
+            record.accepted = record.reviewed_digest = record.withdrawn = None
             # In this order, a crash between any two writes leaves a label file whose lines are known as the machine's.
             record.replaced_digest = file_digest(path) if path.exists() else None
             entries = [_record_of(label) for label in labels]
             record.labels = [*record.labels, *entries] if record.replaced_digest else entries
-            record.save(self._record_path(stem))
+            record.save(self.record_path(stem))
             write_atomic(path, text)
             if record.replaced_digest:
                 record.labels, record.replaced_digest = entries, None
-                record.save(self._record_path(stem))
+                record.save(self.record_path(stem))
         return True
 
     def write_review(self, stem: str, review: Review) -> None:
@@ -168,15 +174,15 @@ class Dataset:
                 lines = read_text(path).split("\n")
                 text = "".join(f"{line}\n" for line in lines if line.strip() and not dota.data_fields(line)) + text
 
-            record = ImageRecord.load(self._record_path(stem))
-            # The held lines stay known in case of a crash, and those of cubes so that a removed one stays removed.
+            record = ImageRecord.load(self.record_path(stem))
+            # The held lines stay known in case of a crash, and those of parts so that a removed one stays removed.
             entries = {entry.line: entry for entry in map(_record_of, [*(held.labels or ()), *labels])}
             entries |= {entry.line: entry for entry in record.labels if entry.cube is not None}
             record.labels, record.labels_digest, record.replaced_digest = list(entries.values()), None, None
             record.accepted = [_line(label) for label, yes in zip(labels, review.accepted, strict=True) if yes] or None
             digest = text_digest(text) if changed else file_digest(path)
             record.reviewed_digest = digest if review.reviewed else None
-            record.save(self._record_path(stem))
+            record.save(self.record_path(stem))
             if changed:
                 write_atomic(path, text)
 
@@ -186,13 +192,15 @@ class Dataset:
             if not self.edited(stem):
                 self.label_path(stem).unlink(missing_ok=True)
 
-    def replace_cube_labels(self, stem: str, projected: Sequence[Label]) -> None:
-        """Update the lines that were projected from cubes. Those that a person changed, added or removed stay so."""
+    def replace_part_labels(self, stem: str, projected: Sequence[Label]) -> None:
+        """Update the lines that were projected from parts. Those that a person changed, added or removed stay so."""
         with self.lock:
             labels, record = self.labels(stem), self.record(stem)
             if labels is None or record is None:
                 return
-            fresh, known = {label.cube: label for label in projected}, {entry.cube for entry in record.labels}
+            fresh = {label.cube: label for label in projected}
+            held, withdrawn = {label.cube for label in labels if label.cube is not None}, set(record.withdrawn or ())
+            known = ({entry.cube for entry in record.labels} - withdrawn) | held
             kept = [label if label.cube is None else fresh.get(label.cube) for label in labels]
             drawn = np.reshape([label.quad for label in labels if label.cube is None], (-1, 4, 2))
             added = [each for each in projected if each.cube not in known and not _among(each, drawn)]
@@ -205,8 +213,8 @@ class Dataset:
             )
             # A correction is a person's, so what was accepted stays so.
             if record.accepted:
-                cubes = {label.cube for label in labels if _line(label) in record.accepted} - {None}
-                record.accepted = sorted({*record.accepted, *(_line(each) for each in updated if each.cube in cubes)})
+                parts = {label.cube for label in labels if _line(label) in record.accepted} - {None}
+                record.accepted = sorted({*record.accepted, *(_line(each) for each in updated if each.cube in parts)})
             if record.reviewed_digest == file_digest(self.label_path(stem)) and len(updated) <= len(labels):
                 record.reviewed_digest = text_digest(text)
             # Old lines stay on record, so that a crash between the two writes leaves each line known.
@@ -214,8 +222,13 @@ class Dataset:
             record.labels = [entry for entry in record.labels if entry.line not in lines] + [
                 *map(_record_of, projected)
             ]
-            record.save(self._record_path(stem))
+            withdrawn |= held.difference(fresh)
+            record.withdrawn = sorted(withdrawn) or None
+            record.save(self.record_path(stem))
             write_atomic(self.label_path(stem), text)
+            if not withdrawn.isdisjoint(fresh):
+                record.withdrawn = sorted(withdrawn.difference(fresh)) or None
+                record.save(self.record_path(stem))
 
     def import_labels(self, image: str, labels: Sequence[Label], size: tuple[int, int] | None = None) -> bool:
         """Store a person's labels for the image of this file name, which need not be in the dataset.
@@ -228,10 +241,10 @@ class Dataset:
                 return False
             record = self.record(stem)
             if not record and stem_key(stem) not in self._images_at_start.files:
-                ImageRecord(image=image, size=size).save(self._record_path(stem))
+                ImageRecord(image=image, size=size).save(self.record_path(stem))
             elif record and record.labels_digest:
                 record.labels_digest = record.replaced_digest = None
-                record.save(self._record_path(stem))
+                record.save(self.record_path(stem))
             if not self.label_path(stem).exists():
                 write_atomic(self.label_path(stem), dota.format_labels(labels, dota.FINE_DECIMALS))
         return True
@@ -246,9 +259,6 @@ class Dataset:
     @cached_property
     def _images_at_start(self) -> Listing:
         return self.images()
-
-    def _record_path(self, stem: str) -> Path:
-        return self.root / "meta" / f"{stem}.json"
 
 
 def _record_of(label: Label) -> LabelRecord:

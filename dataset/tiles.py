@@ -19,8 +19,9 @@ from woodencube.dataset.splits import SplitsRecord, read_splits
 from woodencube.dataset.store import Dataset
 from woodencube.dataset.table import BoxTable
 from woodencube.dataset.tile_names import MOST_SCALE, TilePlace
+from woodencube.dataset.unfitted import waiting_places
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.boxes import clip_to_image, envelope, untangled, xyxy_to_quad
+from woodencube.geometry.boxes import box_to_quad, clip_to_image, envelope, untangled, xyxy_to_quad
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.overlap import intersection_area, rotated_nms
 from woodencube.geometry.raster import Raster
@@ -101,12 +102,18 @@ class Tiler:
         image, labels = read_image(path), self._source.labels(path.stem)
         quads = untangled(np.array([label.quad for label in labels or ()]).reshape(-1, 4, 2))
         held, stems = np.zeros(len(quads), bool), []
+        unfitted = [
+            (e.x_px, e.y_px, 2 * e.radius_px, 2 * e.radius_px, 0) for e in waiting_places(self._source, path.stem)
+        ]
+        unfitted_quads = box_to_quad(np.reshape(unfitted, (-1, 5)))
         for place in self._tiling.places(path.stem, image.shape[1], image.shape[0]):
             shares = self._tiling.shares_inside(quads, place, image.shape).round(9)
             held |= shares >= _LEAST_SHARE
             pixels = cv2.cvtColor(self._tiling.cut(image, place), cv2.COLOR_RGB2BGR)
             write_new(self._target.images_dir / f"{place.stem}.png", cv2.imencode(".png", pixels)[1].tobytes())
-            if labels is not None:
+            # A tile in which a part may be missing stays unlabelled, so that the part does not become background.
+            in_doubt = bool(unfitted) and self._tiling.shares_inside(unfitted_quads, place, image.shape).any()
+            if labels is not None and not in_doubt:
                 text = dota.format_labels(_tile_labels(labels, shares, place))
                 write_new(self._target.label_path(place.stem), text.encode())
             stems.append(place.stem)

@@ -17,6 +17,7 @@ from woodencube.dataset import DOUBTED, Dataset
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import IMAGE_SUFFIXES
+from woodencube.dataset.unfitted import UNFITTED_REASON
 from woodencube.geometry.errors import WoodenCubeError
 
 State = Literal["unread", "unlabelled", "open", "reviewed", "broken"]
@@ -26,7 +27,10 @@ READ_AT_ONCE = 200
 
 
 class Summary(NamedTuple):
-    """``doubt`` and ``reason`` are of the worst label not yet accepted. ``waiting`` has a 1 for each such label."""
+    """``doubt`` and ``reason`` are of the worst label not yet accepted. ``waiting`` has a 1 for each such label.
+
+    A part that may be missing is worse than any label.
+    """
 
     stamp: str | None = None
     state: State = "unread"
@@ -43,6 +47,10 @@ _SHOWN: dict[Show, Callable[[Summary], bool]] = {
     "unlabelled": lambda each: each.state == "unlabelled",
     "reviewed": lambda each: each.state == "reviewed",
 }
+
+
+def _urgency(summary: Summary) -> float:
+    return -1 if summary.state == "reviewed" else summary.doubt + (summary.reason == UNFITTED_REASON)
 
 
 class Catalogue:
@@ -127,7 +135,7 @@ class Catalogue:
             if shown(each) and (not name or name in each.names) and search in stem.casefold()
         ]
         if worst_first:
-            stems.sort(key=lambda stem: 1 if summaries[stem].state == "reviewed" else -summaries[stem].doubt)
+            stems.sort(key=lambda stem: -_urgency(summaries[stem]))
         return stems
 
     def progress(self) -> dict[str, int]:
@@ -143,11 +151,14 @@ class Catalogue:
             return Summary(stamp, "unlabelled")
         waiting = [label for label, accepted in zip(review.labels, review.accepted, strict=True) if not accepted]
         worst = max(waiting, key=lambda label: label.doubt, default=None)
+        doubt, reason = round(worst.doubt, 3) if worst else 0, worst.reasons[0] if worst and worst.reasons else ""
+        if review.unfitted and not review.reviewed:
+            doubt, reason = 1, UNFITTED_REASON
         return Summary(
             stamp,
             "reviewed" if review.reviewed else "open",
-            round(worst.doubt, 3) if worst else 0,
-            worst.reasons[0] if worst and worst.reasons else "",
+            doubt,
+            reason,
             tuple(label.name for label in review.labels),
             "".join("0" if accepted else "1" for accepted in review.accepted),
         )

@@ -8,17 +8,28 @@ from itertools import compress
 import numpy as np
 
 from woodencube.dataset import Label
-from woodencube.dataset.corrections import correct_cube, finish_correction, rename_cubes
-from woodencube.dataset.cubes import SceneCubes, cubes_path, is_unnamed, read_cubes, solved_scenes
+from woodencube.dataset.corrections import correct_cube, finish_correction, moved_to, name_parts
 from woodencube.dataset.files import file_digest
 from woodencube.dataset.formats.sheets import class_name
+from woodencube.dataset.projection import Projection
 from woodencube.dataset.records import Versioned
+from woodencube.dataset.solutions import (
+    SceneSolution,
+    SolvedView,
+    is_unnamed,
+    read_solutions,
+    solution_path,
+    solved_scenes,
+)
 from woodencube.dataset.store import Review, StaleRevision
+from woodencube.dataset.unfitted import findings_of
+from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import canonical_quad
 from woodencube.review.catalogue import Catalogue
 from woodencube.review.messages import Box, Place, Sheet, Tile, Verdict
 
 _SAME_PX = 0.011
+_SAME_SIDE_PX, _SAME_SIDE_SHARE = 1.0, 0.01  # a side that changes by more than both was resized, and not just moved
 _FIRST_CLASS = "object"  # the page's name for a label drawn before any class; it must not keep a number key
 
 
@@ -39,10 +50,10 @@ class Editor:
         self._catalogue.image(stem)
         review = self._dataset.review(stem)
         boxes = None if review.labels is None else list(map(Box.of, review.labels, review.accepted))
-        return Sheet(labels=boxes, reviewed=review.reviewed, revision=review.revision)
+        return Sheet(labels=boxes, reviewed=review.reviewed, revision=review.revision, unfitted=review.unfitted)
 
     def save(self, stem: str, sheet: Sheet) -> Sheet:
-        """Store an image's labels. A cube that was renamed or moved is corrected in all the views of its scene."""
+        """Store an image's labels. A part that was renamed or moved is corrected in all the views of its scene."""
         self._catalogue.image(stem)
         labels = None if sheet.labels is None else [box.label() for box in sheet.labels]
         accepted = [box.accepted for box in sheet.labels or ()]
@@ -73,7 +84,7 @@ class Editor:
             self._catalogue.image(place.stem)
             wanted[place.stem, place.revision].add(place.index)
         with self._dataset.lock:
-            # All are checked first, since naming a cube changes the revisions of its other views.
+            # All are checked first, since naming a part changes the revisions of its other views.
             seen = {stem: self._dataset.review(stem) for stem, _ in wanted}
             done = {stem: each for (stem, revision), each in wanted.items() if seen[stem].revision == revision}
             for stem, indices in list(done.items()):
@@ -87,7 +98,7 @@ class Editor:
                     accepted = [verdict.accepted if i in indices else each for i, each in enumerate(accepted)]
                     # Crops cannot show a missing object, so only an image that the annotator did whole is finished.
                     record = self._dataset.record(stem)
-                    reviewed = all(accepted) and (reviewed or bool(record and record.origin))
+                    reviewed = all(accepted) and (reviewed or bool(record and record.origin and not held.unfitted))
                 kept = [not (verdict.deleted and i in indices) for i in range(len(labels))]
                 self._write(stem, Review([*compress(labels, kept)], [*compress(accepted, kept)], reviewed), held)
             revisions = {stem: self._dataset.review(stem).revision for stem in done}
@@ -109,8 +120,8 @@ class Editor:
         with self._dataset.lock:
             self._catalogue.scan()
             order = list(self.classes())
-            if any(cube.name == old for scene in read_cubes(self._dataset.root).values() for cube in scene.cubes):
-                rename_cubes(self._dataset, {old: new})
+            if any(part.name == old for scene in read_solutions(self._dataset.root).values() for part in scene.parts):
+                name_parts(self._dataset, {old: new})
                 self._catalogue.scan()
             for stem in self._catalogue.queue(name=old):
                 held = self._dataset.review(stem)
@@ -122,18 +133,22 @@ class Editor:
         return solved_scenes(self._dataset.root)
 
     def scene(self, name: str) -> tuple[list[list[Tile]], list[str]]:
-        """Each cube's labels across the views, and the scene's findings."""
+        """Each part's labels across the views, and the scene's findings."""
         if name not in self.scene_names():
             return [], []
-        record, cubes = SceneCubes.load(cubes_path(self._dataset.root, name)), defaultdict(list)
-        for solved in record.views:
-            first_corners = solved.view.project(record.corners_mm(solved)[:, 0])
+        solution, parts = SceneSolution.load(solution_path(self._dataset.root, name)), defaultdict(list)
+        projection = Projection(solution)
+        for solved in solution.views:
+            tops = projection.tops(solved)
+            first_corners = dict(zip(tops.parts.tolist(), tops.quads_px[:, 0], strict=True))
             for tile in self._tiles_in(solved.stem) if solved.stem in self._catalogue.images else ():
-                if tile.label.cube is not None and tile.label.cube < len(first_corners):
-                    gaps_px = np.linalg.norm(canonical_quad(tile.label.quad) - first_corners[tile.label.cube], axis=1)
+                if (index := tile.label.cube) is None or index >= len(solution.parts):
+                    continue
+                if index in first_corners:
+                    gaps_px = np.linalg.norm(canonical_quad(tile.label.quad) - first_corners[index], axis=1)
                     tile.turns = int(gaps_px.argmin())
-                    cubes[tile.label.cube].append(tile)
-        return [cubes[index] for index in sorted(cubes)], record.findings
+                parts[index].append(tile)
+        return [parts[index] for index in sorted(parts)], findings_of(solution)
 
     def _tiles_in(self, stem: str) -> list[Tile]:
         sheet = self.sheet(stem)
@@ -151,7 +166,7 @@ class Editor:
             assert label.cube is not None
             scene, old = self._scene(stem), before[label.cube]
             moved = np.abs(label.quad - old.quad).max() > _SAME_PX
-            if not scene or label.difficulty != old.difficulty or (moved and label.cube in scene[1]):
+            if not scene or label.difficulty != old.difficulty or (moved and not _can_follow(*scene[1:], old, label)):
                 labels[index] = replace(label, cube=None)  # it stands in this view alone
                 continue
             name, quad = label.name if label.name != old.name else None, label.quad if moved else None
@@ -164,14 +179,14 @@ class Editor:
         for each in touched & self._catalogue.images.keys():
             self._catalogue.note(each)
 
-    def _scene(self, stem: str) -> tuple[str, set[int]] | None:
-        """An image's solved scene, and the cubes that stand elsewhere in this view."""
+    def _scene(self, stem: str) -> tuple[str, SceneSolution, SolvedView] | None:
+        """An image's solved scene, with its name, and the image's view in it."""
         known = self._scene_of.get(stem)
         for name in sorted(self.scene_names(), key=lambda name: (name != known, not stem.startswith(name))):
-            record = SceneCubes.load(cubes_path(self._dataset.root, name))
-            self._scene_of |= dict.fromkeys(stems := [solved.stem for solved in record.views], name)
+            solution = SceneSolution.load(solution_path(self._dataset.root, name))
+            self._scene_of |= dict.fromkeys(stems := [solved.stem for solved in solution.views], name)
             if stem in stems:
-                return name, set(record.views[stems.index(stem)].dissents)
+                return name, solution, solution.views[stems.index(stem)]
         return None
 
     def _class_order(self) -> tuple[str, ...]:
@@ -179,6 +194,23 @@ class Editor:
 
     def _keep_order(self, names: list[str]) -> None:
         ClassOrder(names=tuple(name for name in dict.fromkeys(names) if not is_unnamed(name))).save(self._classes_path)
+
+
+def _can_follow(solution: SceneSolution, solved: SolvedView, old: Label, new: Label) -> bool:
+    """Whether a part can be moved to where its label was. It keeps its size, so a resized label would snap back."""
+    if new.cube is None or new.cube in solved.outliers or new.cube >= len(solution.parts):
+        return False
+    view = solution.view_of(solved)
+    if not (moved := moved_to(solution.parts[new.cube], view, new.quad)):
+        return False
+    # A drag keeps the label's size in the image, and an undo restores the size that perspective gives it there.
+    projected = view.project(np.insert(moved.rectangle_mm, 2, moved.top_mm, axis=1))
+    return _same_size(new.quad, old.quad) or _same_size(new.quad, projected)
+
+
+def _same_size(a_px: Floats, b_px: Floats) -> bool:
+    sides_px = [np.sort(np.linalg.norm(quad - np.roll(quad, 1, axis=0), axis=1)) for quad in (a_px, b_px)]
+    return bool((np.abs(sides_px[0] - sides_px[1]) <= np.maximum(_SAME_SIDE_SHARE * sides_px[1], _SAME_SIDE_PX)).all())
 
 
 def _alike(some: Sequence[Label] | None, others: Sequence[Label] | None) -> bool:

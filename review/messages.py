@@ -1,5 +1,6 @@
 """What the page and the server say to each other. ``static/types.js`` has the same shapes."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from woodencube.dataset import Label
 from woodencube.dataset.formats.sheets import class_name
+from woodencube.dataset.records import UnfittedPlace
 
 Pixels = Annotated[float, Field(ge=-1e6, le=1e6)]
 Point = tuple[Pixels, Pixels]
@@ -42,6 +44,8 @@ class Sheet(BaseModel):
     labels: list[Box] | None
     reviewed: bool = False
     revision: str
+    unfitted: Sequence[UnfittedPlace] = ()
+    """Where a part may be missing. Only the server sets it."""
 
 
 class Ask(BaseModel):
@@ -69,7 +73,7 @@ class Place(BaseModel):
 
 
 class Tile(Place):
-    """``turns`` are the quarter turns that show a cube the same way up in all its views."""
+    """``turns`` are the quarter turns that show a part the same way up in all its views."""
 
     label: Box
     turns: int = 0

@@ -78,8 +78,8 @@ def routes(catalogue: Catalogue, assistant: Assistant) -> APIRouter:
 
     @api.get("/scene")
     def scene(name: str) -> dict[str, Any]:
-        cubes, findings = editor.scene(name)
-        return {"cubes": cubes, "findings": findings}
+        parts, findings = editor.scene(name)
+        return {"parts": parts, "findings": findings}
 
     @api.post("/prepare")
     def prepare(stems: Annotated[list[str], Body(min_length=1)]) -> None:

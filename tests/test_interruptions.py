@@ -13,9 +13,9 @@ from helpers import cube
 from woodencube.cs_sam.multiview.labeller import SceneLabeller
 from woodencube.dataset import Dataset
 from woodencube.dataset.corrections import correct_cube
-from woodencube.dataset.cubes import read_cubes
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.scenes import SceneRecord
+from woodencube.dataset.solutions import read_solutions
 from woodencube.dataset.splits import read_splits, write_splits
 
 STORED = Path(__file__).parent / "stored/v1"
@@ -51,7 +51,7 @@ def stop_at(number, fault, patch):
 
 
 def two_classes():
-    return sorted({each.name for each in read_cubes(Path("dataset"))["scene_0001"].cubes})[:2]
+    return sorted({each.name for each in read_solutions(Path("dataset"))["scene_0001"].parts})[:2]
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,7 @@ def two_classes():
     [
         "cube-capture init",
         "cube-annotate name dataset {0}={1} {1}={0}",
+        "cube-annotate name dataset {0}=kept --dismiss {1}",
         "cube-dataset import dataset --out copy",
         "cube-dataset export dataset --format yolo-obb --out export",
         "cube-dataset split dataset --afresh --ratios 0:1:0",

@@ -1,104 +1,163 @@
-"""Giving the cubes their classes: from prompts in any view, or from where the robot put them."""
+"""Giving the parts their classes: from prompts in any view, or from where the robot put them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+import shapely
 from scipy.optimize import linear_sum_assignment
 
-from woodencube.cs_sam.multiview.discovery import Candidate, Survey
-from woodencube.cs_sam.multiview.sizes import Sizes
 from woodencube.cs_sam.prompts import Prompt
-from woodencube.dataset.cubes import SceneCubes, SolvedView, seen_shares
+from woodencube.dataset.field_of_view import field_of, slopes_of
 from woodencube.dataset.placed import Placed
-from woodencube.geometry.boxes import clip_to_image, envelope, xyxy_to_quad
-from woodencube.geometry.camera import View
-from woodencube.geometry.overlap import rotated_iou
+from woodencube.dataset.projection import Projection
+from woodencube.dataset.solutions import Part, SceneSolution, SolvedView
+from woodencube.geometry.arrays import Bools, Floats
+from woodencube.geometry.boxes import clip_to_image
 
-_LEAST_PROMPT_IOU = 0.5
-_LEAST_PROMPTED_SCORE = 0.27
-_TWO_CLASSES = "two classes were given to one cube"
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What is known of a scene beforehand. Prompts and their views go by the image's name."""
-
-    prompts: Mapping[str, Sequence[Prompt]]
-    views: Mapping[str, View]
-    placed: Sequence[Placed]
-
-    def seeds(self, survey: Survey | None, found: list[Candidate], sizes: Sizes) -> list[Candidate]:
-        """Cubes too faint to be found unaided. With no survey, as from one viewpoint, the robot's word is taken."""
-        levels = [max(round((each.z_mm - sizes.board_z_mm) / sizes.edge_mm), 1) for each in self.placed]
-        poses = [np.array([each.x_mm, each.y_mm, np.radians(each.yaw_deg)]) for each in self.placed]
-        if survey is None:
-            return [Candidate(pose, level, 0) for pose, level in zip(poses, levels, strict=True)]
-        places = [(pose[:2], level) for pose, level in zip(poses, levels, strict=True)]
-        for image, prompts in self.prompts.items():
-            centres_px = np.reshape([prompt.box for prompt in prompts], (-1, 2, 2)).mean(axis=1)
-            points_mm = self.views[image].back_project(centres_px, sizes.board_z_mm + 0.6 * sizes.edge_mm)
-            places += [(point[:2], 1) for point in points_mm if np.isfinite(point).all()]
-        added: list[Candidate] = []
-        for best in sorted(filter(None, (survey.best_near(*place) for place in places)), key=lambda each: -each.score):
-            if best.score > _LEAST_PROMPTED_SCORE and survey.is_free(best, found + added):
-                added.append(best)
-        return added
-
-    def name(self, record: SceneCubes) -> dict[str, list[Prompt]]:
-        """Name the cubes that were prompted or placed. Returns each image's prompts that are on no cube."""
-        votes: list[Counter[str]] = [Counter() for _ in record.cubes]
-        unmatched = {}
-        for solved in record.views:
-            prompts = self.prompts.get(solved.image, [])
-            cubes = _cubes_under(prompts, record, solved)
-            for number, index in cubes.items():
-                votes[index][prompts[number].name] += 1
-                record.cubes[index].named_by = "prompt"
-            if left := [prompt for number, prompt in enumerate(prompts) if number not in cubes]:
-                unmatched[solved.image] = left
-        centres_mm = np.array([(cube.x_mm, cube.y_mm, cube.z_mm) for cube in record.cubes])
-        for placed in self.placed:
-            # The tool point may be anywhere from the top face to the cube's middle.
-            distances_mm = np.linalg.norm((centres_mm - (placed.x_mm, placed.y_mm, placed.z_mm)) * (1, 1, 0.2), axis=1)
-            if distances_mm.min() > record.cube_edge_mm / 2:
-                record.findings.append(f"no cube is seen where {placed.place} puts {placed.name}; it is not labelled")
-                continue
-            votes[distances_mm.argmin()][placed.name] += 1
-            record.cubes[distances_mm.argmin()].named_by = "robot"
-        for cube, names in zip(record.cubes, votes, strict=True):
-            cube.name = names.most_common(1)[0][0] if names else ""
-            if len(names) > 1:
-                cube.name_doubts = {_TWO_CLASSES: 0.8}
-                record.findings.append(
-                    f"{_TWO_CLASSES}: {' and '.join(names)}, at X {cube.x_mm:.0f}, Y {cube.y_mm:.0f}"
-                )
-        return unmatched
+_LEAST_IOU = 0.5  # a prompt that is 10 % loose on every side still has 0.69
+_LEAST_SECOND_IOU = 0.8  # for a second prompt on one part, which may be on a neighbour that was not found
+_PADDING_PX = 2  # on both boxes, so that the pose's error does not decide for a part that is a few pixels wide
+_STICKING_OUT = 3  # prompts are loose rather than tight, so a part that sticks out of one counts this many times
+_HIDDEN_COST = 0.02  # of two parts that fit a prompt alike, it means the one whose top shows
+_LEAST_LEAD = 0.002  # as a side that is 4 % further off; a choice with less is a guess
+_UNMATCHED_COST = 10.0  # above that of any prompt and part that overlap enough
+_POINTS_A_SIDE = 8  # along an outline, so that what the border leaves of it has the right envelope
+_LEAST_REACH_MM = 5.0  # how far off the robot may be, however small the part
+_HEIGHT_WEIGHT = 0.2  # the tool point may be anywhere from the top face to the part's middle
+_TWO_CLASSES = "two classes were given to one part"
+_AMBIGUOUS = "its prompt fits another part as well"
 
 
-def _cubes_under(prompts: Sequence[Prompt], record: SceneCubes, solved: SolvedView) -> dict[int, int]:
-    """The cube of each prompt that has one. A prompt may be drawn round the top face or the whole cube."""
-    view, corners_mm = solved.view, record.corners_mm(solved)
-    seen = np.flatnonzero(np.minimum(*seen_shares(view, corners_mm)) > 0.05)
-    if not prompts or not len(seen):
-        return {}
-    shape, corners_px = (view.camera.height, view.camera.width), view.project(corners_mm[seen])
-    boxes = xyxy_to_quad(clip_to_image(np.array([prompt.box for prompt in prompts]), shape))[:, None]
-    # Points along the outline, so that what is left of a cut cube has the right envelope.
-    rims = np.linspace(corners_px, np.roll(corners_px.reshape(-1, 2, 4, 2), 1, axis=2).reshape(-1, 8, 2), 9, axis=2)
-    inside = np.asarray(((rims >= 0) & (rims <= shape[::-1])).all(axis=-1))
-    ious = np.zeros((len(prompts), len(seen)))
-    for count in (4, 8):
-        parts = [
-            rim[:count][mask[:count]] if mask[:count].any() else np.zeros((1, 2))
-            for rim, mask in zip(rims, inside, strict=True)
-        ]
-        ious = np.maximum(ious, rotated_iou(boxes, xyxy_to_quad([envelope(part) for part in parts])[None]))
-    best = dict(zip(*linear_sum_assignment(-ious), strict=True))
-    # A second prompt on one cube is a second vote.
-    chosen = {
-        row: best[row] if row in best and ious[row, best[row]] > _LEAST_PROMPT_IOU else ious[row].argmax()
-        for row in range(len(prompts))
-    }
-    return {row: int(seen[column]) for row, column in chosen.items() if ious[row, column] > _LEAST_PROMPT_IOU}
+def name_from_hints(
+    solution: SceneSolution, prompts: Mapping[str, Sequence[Prompt]], placed: Sequence[Placed]
+) -> dict[str, list[Prompt]]:
+    """Name the parts that were prompted or placed. Returns the prompts that are on no part, by the image's name."""
+    parts, unmatched = solution.parts, {}
+    votes, guesses = [Counter[str]() for _ in parts], [Counter[str]() for _ in parts]
+    matcher = _Matcher(solution) if any(prompts.values()) else None
+    for solved in solution.views:
+        if not matcher or not (given := prompts.get(solved.image)):
+            continue
+        matches = matcher.match(given, solved)
+        for number, (index, sure) in matches.items():
+            (votes if sure else guesses)[index][given[number].name] += 1
+            parts[index].named_by = "prompt"
+        if left := [prompt for number, prompt in enumerate(given) if number not in matches]:
+            unmatched[solved.image] = left
+    for each in placed:
+        if (at := _part_at(solution.from_base(np.array([each.x_mm, each.y_mm, each.z_mm])), parts)) is None:
+            solution.findings.append(f"no part is seen where {each.place} puts {each.name}; it is not labelled")
+        else:
+            votes[at][each.name] += 1
+            parts[at].named_by = "robot"
+
+    for part, names, guessed in zip(parts, votes, guesses, strict=True):
+        if names or guessed:
+            part.name = (names or guessed).most_common(1)[0][0]
+        if len(names) > 1:
+            part.name_doubts = {_TWO_CLASSES: 0.8}
+            x_mm, y_mm, _ = solution.to_base(part.top_centre_mm)
+            solution.findings.append(f"{_TWO_CLASSES}: {' and '.join(names)}, at X {x_mm:z.0f}, Y {y_mm:z.0f}")
+        elif guessed and not names:
+            part.name_doubts = {_AMBIGUOUS: 0.6}
+    return unmatched
+
+
+def _part_at(point_mm: Floats, parts: Sequence[Part]) -> int | None:
+    """Of the parts whose top reaches a point of the workplane's frame, the one that is centred nearest."""
+    distances_mm = {}
+    for index, part in enumerate(parts):
+        offset_mm = np.append(part.to_own(point_mm[:2]), (point_mm[2] - part.top_mm) * _HEIGHT_WEIGHT)
+        if np.linalg.norm(offset_mm / np.maximum(part.size_mm / 2, _LEAST_REACH_MM)) <= 1:
+            distances_mm[index] = float(np.linalg.norm(offset_mm))
+    return min(distances_mm, key=distances_mm.__getitem__, default=None)
+
+
+class _Matcher:
+    """A prompt may be drawn round the whole part, round its top, or round the top's least rectangle."""
+
+    def __init__(self, solution: SceneSolution) -> None:
+        self._solution, self._projection = solution, Projection(solution)
+        rings = []
+        for part in solution.parts:
+            step_mm = part.size_mm[:2].max() / _POINTS_A_SIDE
+            outline, rectangle = (_along(each, step_mm) for each in (part.polygon_mm, part.rectangle_mm))
+            heights_mm = (part.top_mm, (part.top_mm + part.base_mm) / 2, part.base_mm)
+            top, *lower = (np.insert(outline, 2, z_mm, axis=1) for z_mm in heights_mm)
+            rings += [top, np.concatenate(lower), np.insert(rectangle, 2, part.top_mm, axis=1)]
+        counts = np.array([len(ring) for ring in rings], int)
+        self._points_mm = np.concatenate([np.empty((0, 3)), *rings])
+        self._starts, self._owners = np.cumsum(counts) - counts, np.repeat(np.arange(len(rings)) // 3, counts)
+
+    def match(self, prompts: Sequence[Prompt], solved: SolvedView) -> dict[int, tuple[int, bool]]:
+        """For each prompt that has one: its part, and whether no other choice would fit as well."""
+        if not self._solution.parts:
+            return {}
+        shape = (solved.camera.height, solved.camera.width)
+        boxes = clip_to_image(np.array([_box_of(prompt) for prompt in prompts]), shape)
+        envelopes = self._envelopes(solved)
+        if not len(seen := np.flatnonzero(np.isfinite(envelopes).all(axis=2).any(axis=1))):
+            return {}
+        ious, costs = _compared(boxes, envelopes[seen])
+        costs += _HIDDEN_COST * ~np.isin(seen, self._projection.tops(solved).parts)
+        # Boxes of long parts overlap, so all prompts choose together.
+        costs = np.where(ious > _LEAST_IOU, np.minimum(costs, _UNMATCHED_COST / 2), _UNMATCHED_COST)
+        rows, columns = linear_sum_assignment(costs)
+        rows, columns = (each[costs[rows, columns] < _UNMATCHED_COST] for each in (rows, columns))
+
+        # What it would cost to give each prompt another part, whose own prompt, if it has one, takes this part.
+        own, names = costs[rows, columns], np.array([prompts[row].name for row in rows])
+        leads = costs[rows] - own[:, None]
+        leads[:, columns] += (costs[np.ix_(rows, columns)] - own[:, None]).T
+        leads[:, columns] = np.where(names[:, None] == names, np.inf, leads[:, columns])
+        sure = leads.min(axis=1) > _LEAST_LEAD
+        matches = {int(r): (int(seen[c]), bool(s)) for r, c, s in zip(rows, columns, sure, strict=True)}
+        for row in set(range(len(prompts))) - matches.keys():  # a second prompt on one part is a second vote
+            if ious[row].max() > _LEAST_SECOND_IOU:
+                matches[row] = int(seen[ious[row].argmax()]), True
+        return matches
+
+    def _envelopes(self, solved: SolvedView) -> Floats:
+        """The boxes that each part's prompt might be, shape (N, 6, 4). They are not finite for a part out of sight."""
+        field, points_mm = field_of(solved.camera), self._points_mm.copy()
+        points_mm[:, :2] += self._projection.shifts_mm(solved)[self._owners]
+        slopes = slopes_of(self._solution.view_of(solved), points_mm)
+        inside = field.holds(slopes)
+        wanted = np.isin(self._owners, self._owners[inside]) & np.isfinite(slopes).all(axis=1)
+        points_px = np.zeros(slopes.shape)
+        points_px[wanted] = field.pixels(slopes[wanted])
+        # At the border, a person draws round what shows, and a program clips the box of the whole.
+        boxes = np.concatenate([self._round(points_px, each) for each in (inside, wanted)], axis=1)
+        clipped = clip_to_image(boxes, (solved.camera.height, solved.camera.width))
+        return np.where(np.isfinite(boxes), clipped, np.nan)
+
+    def _round(self, points_px: Floats, chosen: Bools) -> Floats:
+        """The boxes round the chosen points of each part's top, whole and rectangle, shape (N, 3, 4)."""
+        signed = np.where(chosen[:, None], np.hstack([-points_px, points_px]), -np.inf)
+        reaches = np.maximum.reduceat(signed, self._starts).reshape(-1, 3, 4)
+        reaches[:, 1] = reaches[:, :2].max(axis=1)
+        boxes: Floats = reaches * (-1, -1, 1, 1)
+        return boxes
+
+
+def _along(polygon_mm: Floats, step_mm: float) -> Floats:
+    points: Floats = shapely.get_coordinates(shapely.LinearRing(polygon_mm).segmentize(step_mm))
+    return points
+
+
+def _box_of(prompt: Prompt) -> Floats:
+    assert prompt.box is not None  # label files and drawn labels give boxes
+    return np.array(prompt.box, float)
+
+
+def _compared(boxes: Floats, envelopes: Floats) -> tuple[Floats, Floats]:
+    """For each prompt and part, the best IoU and the least squared misfit of the sides, over the part's envelopes."""
+    outwards = np.array([-1, -1, 1, 1])
+    a, b = boxes[:, None, None] + _PADDING_PX * outwards, envelopes[None] + _PADDING_PX * outwards
+    size_a, size_b = a[..., 2:] - a[..., :2], b[..., 2:] - b[..., :2]
+    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(axis=-1)
+    ious = shared / (size_a.prod(axis=-1) + size_b.prod(axis=-1) - shared)
+    slack = (a - b) * outwards / np.tile(size_a, 2)
+    costs = (np.maximum(slack, -_STICKING_OUT * slack) ** 2).sum(axis=-1)
+    return np.fmax.reduce(ious, axis=2), np.fmin.reduce(costs, axis=2)

@@ -37,7 +37,7 @@ def plan_scenes(jobs: Sequence[Job], folder: Path, placed: Path | None) -> tuple
     """The scenes that have images in the run, the images that are in no scene, and remarks."""
     scenes = read_scenes(folder)
     left, owners, planned, notes = {stem_key(job.image.stem): job for job in jobs}, dict[str, str](), [], []
-    cubes = read_placed(placed, list(scenes)) if placed else {}
+    parts = read_placed(placed, list(scenes)) if placed else {}
     for name, scene in scenes.items():
         shots = []
         for frame in scene.frames:
@@ -49,7 +49,7 @@ def plan_scenes(jobs: Sequence[Job], folder: Path, placed: Path | None) -> tuple
                     Shot(job, frame, View(calibration.camera, calibration.base_T_camera(frame.flange_in_base.pose)))
                 )
         if shots:
-            planned.append(SceneJob(name, folder, scene, shots, cubes.get(name, [])))
+            planned.append(SceneJob(name, folder, scene, shots, parts.get(name, [])))
         if len(shots) < len(scene.frames):
             notes.append(
                 f"Scene {name}: {len(scene.frames) - len(shots)} of its {len(scene.frames)} images are not there"

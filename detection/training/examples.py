@@ -7,14 +7,15 @@ import numpy as np
 
 from woodencube.dataset import Dataset
 from woodencube.dataset.corrections import finish_correction
-from woodencube.dataset.cubes import is_unnamed
 from woodencube.dataset.files import text_digest
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import check_image, image_size
 from woodencube.dataset.related import alike_images, recorded_groups
+from woodencube.dataset.solutions import is_unnamed
 from woodencube.dataset.splits import SPLITS, Split, read_splits
 from woodencube.dataset.splitting import deal_images
 from woodencube.dataset.table import BoxTable, label_files, read_table
+from woodencube.dataset.unfitted import waiting_places
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.boxes import canonical_quad, quad_to_box
 from woodencube.geometry.errors import WoodenCubeError, refuse
@@ -118,14 +119,20 @@ def _labelled(root: Path, reviewed: bool, notes: list[str]) -> tuple[BoxTable, l
         )
     every = label_files(dataset.labels_dir)
     paired = [path for path in every if stem_key(path.stem) in images.files]
-    chosen = [path for path in paired if not reviewed or dataset.review(path.stem).reviewed]
+    wanted = [path for path in paired if not reviewed or dataset.review(path.stem).reviewed]
+    chosen = [path for path in wanted if not waiting_places(dataset, path.stem)]
     for number, what in (
         (len(images.files) - len(paired), "images that are not labelled yet"),
         (len(every) - len(paired), "label files without an image"),
-        (len(paired) - len(chosen), "images that are not reviewed"),
+        (len(paired) - len(wanted), "images that are not reviewed"),
+        (len(wanted) - len(chosen), "images in which a part may be missing, until cube-annotate review accepts them"),
     ):
         if number:
             notes.append(f"Left out of {root}: {what}: {number}")
+    if wanted and not chosen:
+        raise WoodenCubeError(
+            f"A part may be missing in every labelled image of {root}. Look at them in cube-annotate review."
+        )
     if not chosen:
         raise WoodenCubeError(f"{root} has no {'reviewed' if reviewed else 'labelled'} image.")
     paths = [images.files[stem_key(path.stem)] for path in chosen]

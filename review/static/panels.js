@@ -13,6 +13,7 @@ const HINTS = {
   sam: "Click an object or drag round it. Shift+click adds a point; right click excludes one.",
   draw: "Drag a box, then turn it by its knob, or press R to snap it to edges.",
 };
+const UNFITTED_HINT = "Something in the red circle could not be fitted. If it is a part, draw it. Then accept.";
 /** @type {(() => void)[]} */
 const updates = [];
 
@@ -52,7 +53,10 @@ function details() {
   const line = (text, className = "faint") => make("p", { className }, text);
   if (!box) {
     const doubted = state.sheet?.labels.filter((each) => each.doubt >= DOUBTED && !each.accepted).length;
-    return [line(doubted ? `${count(doubted, "label")} doubted, in red. W shows the worst.` : "None is selected.")];
+    return [
+      ...(state.sheet?.waitingPlaces.length ? [line(UNFITTED_HINT, "doubted")] : []),
+      line(doubted ? `${count(doubted, "label")} doubted, in red. W shows the worst.` : "None is selected."),
+    ];
   }
   const { width, height, angle } = frameOf(box.quad);
   const degrees = (((angle * 180) / Math.PI + (width < height ? 90 : 0) + 450) % 180) - 90;
@@ -65,7 +69,7 @@ function details() {
     line(size),
     verdict,
     ...box.reasons.map((reason) => line(reason)),
-    ...(box.cube === null ? [] : [line("A scene's cube: moving, turning or naming it applies to all its views.", "")]),
+    ...(box.cube === null ? [] : [line("A scene's part: moving, turning or naming it applies to all its views.", "")]),
     ...(state.showSteps && !state.steps && !box.prompt
       ? [line("It has no box prompt, so there is no mask to show.")]
       : []),

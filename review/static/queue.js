@@ -7,7 +7,7 @@ import { markReviewed } from "./edits.js";
 import { allAnswered, prepare } from "./sam.js";
 import { history, loadSheet, takeStep } from "./sheets.js";
 import { closeUp, fit, repaint } from "./stage.js";
-import { changed, DOUBTED, state, watch } from "./state.js";
+import { changed, DOUBTED, state, UNFITTED_REASON, watch } from "./state.js";
 
 const ROW_PX = 44;
 const AHEAD = 2;
@@ -132,7 +132,9 @@ function render() {
   if (sheet && queue.rows[queue.place]?.[0] === sheet.stem) {
     const [worst] = sheet.labels.filter((box) => !box.accepted).sort((a, b) => b.doubt - a.doubt);
     const status = sheet.content.reviewed ? "reviewed" : sheet.content.labels ? "open" : "unlabelled";
-    queue.rows[queue.place] = [sheet.stem, status, worst?.doubt ?? 0, worst?.reasons[0] ?? ""];
+    queue.rows[queue.place] = sheet.waitingPlaces.length
+      ? [sheet.stem, status, 1, UNFITTED_REASON]
+      : [sheet.stem, status, worst?.doubt ?? 0, worst?.reasons[0] ?? ""];
   }
   const first = Math.floor(list.scrollTop / ROW_PX);
   const rows = queue.rows.slice(first, first + Math.ceil(innerHeight / ROW_PX));

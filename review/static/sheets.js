@@ -1,6 +1,6 @@
 // Each image's labels: saving them as they change, and undoing.
 
-/** @import { Content, Point } from "./types.js" */
+/** @import { Content, Point, UnfittedPlace } from "./types.js" */
 import { get, post, Refusal } from "./api.js";
 import { messageOf } from "./dom.js";
 import { changed } from "./state.js";
@@ -23,6 +23,8 @@ export class Sheet {
   content = { labels: null, reviewed: false };
   /** @type {Point} */
   size = [1, 1];
+  /** @type {UnfittedPlace[]} */
+  unfitted = [];
   revision = "";
   fault = "";
   conflict = false;
@@ -36,6 +38,11 @@ export class Sheet {
 
   get labels() {
     return this.content.labels ?? [];
+  }
+
+  /** Where a part may be missing, until the image is accepted. */
+  get waitingPlaces() {
+    return this.content.reviewed ? [] : this.unfitted;
   }
 
   /** @param {Partial<Content>} change */
@@ -66,9 +73,9 @@ export class Sheet {
   async #send() {
     const sent = this.content;
     try {
-      const { revision, ...content } = await post("sheet", { ...sent, revision: this.revision }, { stem: this.stem });
-      this.revision = revision;
-      this.fault = "";
+      const answer = await post("sheet", { ...sent, revision: this.revision }, { stem: this.stem });
+      const { revision, unfitted, ...content } = answer;
+      Object.assign(this, { revision, unfitted, fault: "" });
       if (this.content !== sent) return;
       this.content = content;
       unsaved.delete(this);
@@ -82,8 +89,8 @@ export class Sheet {
   /** Take up what is on the disk, unless edits are waiting. */
   async load() {
     const before = this.content;
-    const { revision, size, ...content } = await get("sheet", { stem: this.stem });
-    this.size = size;
+    const { revision, size, unfitted, ...content } = await get("sheet", { stem: this.stem });
+    Object.assign(this, { size, unfitted });
     if (unsaved.has(this) || this.content !== before) return;
     if (revision !== this.revision) this.#forgetSteps(); // they would undo someone else's work
     this.revision = revision;

@@ -1,13 +1,14 @@
 // Drawing, on three canvases: the photo, the labels at rest, and whatever is in hand.
 // A drag repaints only the last, so its cost does not depend on the number of labels.
 
-/** @import { Box, Point } from "./types.js" */
+/** @import { Box, Point, UnfittedPlace } from "./types.js" */
 import { byId } from "./dom.js";
 import { frameOf, pointAt, rectangle } from "./geometry.js";
 import { colourOf, DOUBTED, selectedBox, state, watch } from "./state.js";
 
 const [RED, BLUE, DARK] = ["#ff5347", "#5aa9ff", "#000b"];
 const LEAST_NAMED_PX = 44;
+const LEAST_PLACE_PX = 12;
 const KNOB_PX = 26;
 
 export const stage = byId("stage");
@@ -118,6 +119,19 @@ function paintBoxes(pen) {
   state.sheet?.labels.forEach((box, index) => {
     if (index !== state.selected) paintBox(pen, box, box.quad);
   });
+  for (const place of state.sheet?.waitingPlaces ?? []) paintPlace(pen, place);
+}
+
+/** @param {CanvasRenderingContext2D} pen @param {UnfittedPlace} place */
+function paintPlace(pen, { x_px, y_px, radius_px }) {
+  const [x, y] = toStage([x_px, y_px]);
+  const radius = Math.max(radius_px * view.scale, LEAST_PLACE_PX);
+  pen.beginPath();
+  pen.arc(x, y, radius, 0, 2 * Math.PI);
+  pen.setLineDash([10, 6]);
+  Object.assign(pen, { strokeStyle: RED, lineWidth: 3 });
+  pen.stroke();
+  caption(pen, "A part may be missing", [x, y + (y > stage.clientHeight / 2 ? -1 : 1) * (radius + 14)], RED);
 }
 
 /** @param {CanvasRenderingContext2D} pen */
@@ -158,12 +172,16 @@ function paintBox(pen, box, quad) {
   if (!named) return;
   const text = box.name.length > 24 ? `${box.name.slice(0, 23)}…` : box.name;
   // Low in the box, since the middle is what tells the classes apart.
-  const low = y + 0.36 * Math.min(width, height) * view.scale;
+  caption(pen, text, [x, y + 0.36 * Math.min(width, height) * view.scale], colour);
+}
+
+/** @param {CanvasRenderingContext2D} pen @param {string} text @param {Point} at @param {string} colour */
+function caption(pen, text, [x, y], colour) {
   const half = pen.measureText(text).width / 2 + 4;
   pen.fillStyle = DARK;
-  pen.fillRect(x - half, low - 9, 2 * half, 17);
+  pen.fillRect(x - half, y - 9, 2 * half, 17);
   pen.fillStyle = colour;
-  pen.fillText(text, x, low);
+  pen.fillText(text, x, y);
 }
 
 /** @param {CanvasRenderingContext2D} pen @param {Point[]} points */

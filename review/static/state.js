@@ -4,6 +4,8 @@
 /** @import { Sheet } from "./sheets.js" */
 
 export const DOUBTED = 0.5;
+/** As in dataset/unfitted.py. */
+export const UNFITTED_REASON = "a part may be missing: something here could not be fitted";
 /** The class of labels that are drawn before any is named. */
 export const FIRST_CLASS = "object";
 

@@ -14,6 +14,7 @@
  * @property {boolean} accepted
  */
 /** @typedef {{labels: Box[] | null, reviewed: boolean}} Content */
+/** @typedef {{x_px: number, y_px: number, radius_px: number}} UnfittedPlace */
 /** @typedef {{box?: number[], inside?: Point[], outside?: Point[]}} Ask */
 /** @typedef {{label: Box, mask: Point[][], hull: Point[]}} Answer */
 /** @typedef {{stem: string, index: number, revision: string}} Place */
