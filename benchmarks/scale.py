@@ -1,16 +1,24 @@
 """How time and memory grow: up to DOTA's size for scoring, and to ten times the paper's for every command."""
 
+import io
+import math
 import tempfile
-from contextlib import chdir
+import time
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import click
 import cv2
 import numpy as np
 from harness import run_command
 
+from woodencube.capture.simulation import orbit_poses
+from woodencube.cli import annotate
+from woodencube.cs_sam.multiview import labeller
 from woodencube.dataset.files import text_digest
 from woodencube.dataset.formats import dota
+from woodencube.dataset.images import write_image
 from woodencube.dataset.projection import Projection
 from woodencube.dataset.records import ImageRecord, LabelRecord, Origin
 from woodencube.dataset.scenes import Frame, SceneRecord
@@ -21,6 +29,7 @@ from woodencube.geometry.camera import pinhole
 from woodencube.geometry.poses import Xyzabc
 
 CLASSES = [f"class-{number}" for number in range(15)]
+LEVEL = Xyzabc(X=0, Y=0, Z=0, A=0, B=0, C=0)
 SQUARE_MM = [(-25, -25), (25, -25), (25, 25), (-25, 25)]
 LINES = (
     f"cube-annotate name data {' '.join(f'unnamed-{kind}={CLASSES[kind]}' for kind in range(10))}",
@@ -78,7 +87,7 @@ def make_dataset(root: Path, images: int) -> None:
             for place, (kind, y_mm) in enumerate(zip(rng.permutation(10), rng.uniform(-99, 99, 10), strict=True))
         ]
         views = [SolvedView(image=f"{stem}.jpg", camera=camera, camera_in_base=pose) for stem in stems]
-        solved = SceneSolution(workplane_in_base=Xyzabc.from_pose(np.eye(4)), parts=cubes, views=views)
+        solved = SceneSolution(workplane_in_base=LEVEL, parts=cubes, views=views)
         frames = [Frame(image=view.image, flange_in_base=pose) for view in views]
         scene = SceneRecord(camera=camera, camera_in_base=pose, frames=frames)
         (root / f"scenes/s{first}.json").write_text(scene.model_dump_json())
@@ -91,6 +100,25 @@ def make_dataset(root: Path, images: int) -> None:
             (root / f"meta/{stem}.json").write_text(record.model_dump_json())
             (root / f"labelTxt/{stem}.txt").write_text(text)
             (root / f"no-objects/{stem}.txt").touch()
+
+
+def make_scene(root: Path, views: int, parts: int) -> SceneSolution:
+    """Parts of many heights in a grid, which every view shows whole and obliquely, with tiny images."""
+    rng, camera, columns = np.random.default_rng(0), pinhole(640, 512, 640), math.isqrt(parts - 1) + 1
+    places_mm = 60 * (np.column_stack(np.divmod(np.arange(parts), columns)) - columns / 2)
+    poses = [Xyzabc.from_pose(pose) for pose in orbit_poses(0, views, (0, 50), (130 * columns, 140 * columns))]
+    frames = [Frame(image=f"v{number}.jpg", flange_in_base=pose) for number, pose in enumerate(poses)]
+    SceneRecord(camera=camera, camera_in_flange=LEVEL, frames=frames).save(root / "scenes/s.json")
+    for frame in frames:
+        write_image(root / "images" / frame.image, np.zeros((camera.height, camera.width, 3), np.uint8))
+    return SceneSolution(
+        workplane_in_base=LEVEL,
+        parts=[
+            Part(x_mm=x_mm, y_mm=y_mm, yaw_deg=0, outline_mm=SQUARE_MM, top_mm=10 * rng.integers(1, 8))
+            for x_mm, y_mm in places_mm
+        ],
+        views=[SolvedView(image=each.image, camera=camera, camera_in_base=each.flange_in_base) for each in frames],
+    )
 
 
 @click.group(help=__doc__)
@@ -118,6 +146,20 @@ def commands(sizes: tuple[int, ...]) -> None:
             make_dataset(Path("data"), images)
             for line in LINES:
                 print(f"{images} images, {line[:60]}:", run_command(*line.split()), flush=True)
+
+
+@main.command()
+def storing() -> None:
+    """cube-annotate on one scene whose solution is given, so that only projecting and storing take time."""
+    for views, parts in ((50, 50), (500, 50), (50, 200), (500, 200)):
+        with tempfile.TemporaryDirectory() as name, chdir(name):
+            solution, times = make_scene(Path("data"), views, parts), []
+            for line in ("run data", "run data", "name data unnamed-1=block"):
+                start_s = time.perf_counter()
+                with mock.patch.object(labeller, "solve", return_value=solution), redirect_stdout(io.StringIO()):
+                    annotate.main(line.split(), standalone_mode=False)
+                times.append(time.perf_counter() - start_s)
+            print("{} views, {} parts: {:.1f} s, a rerun {:.1f} s, a naming {:.1f} s".format(views, parts, *times))
 
 
 if __name__ == "__main__":

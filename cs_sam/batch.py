@@ -121,15 +121,24 @@ def attempt(dataset: Dataset, image: Path, work: Callable[[], Status], *, previe
     """Do the work on one image, and say what the dataset then holds for it."""
     try:
         status = work()
-        labels = dataset.labels(image.stem) or []
+        doubts = _doubts(dataset, image.stem)
         if preview:
             write_preview(dataset, image)
-        doubted = sum(label.doubt >= DOUBTED for label in labels)
-        return Outcome(image, status, len(labels), doubted, unfitted=bool(waiting_places(dataset, image.stem)))
+        doubted = sum(doubt >= DOUBTED for doubt in doubts)
+        return Outcome(image, status, len(doubts), doubted, unfitted=bool(waiting_places(dataset, image.stem)))
     except ModelError:
         raise
     except (WoodenCubeError, PermissionError, FileNotFoundError) as error:
         return Outcome(image, Status.FAILED, message=str(error))
+
+
+def _doubts(dataset: Dataset, stem: str) -> list[float]:
+    """Of each label. The record of an untouched file has them all, and is far quicker to read."""
+    path, record = dataset.label_path(stem), dataset.record(stem)
+    untouched = record and not record.replaced_digest and path.exists() and file_digest(path) == record.labels_digest
+    if record and untouched:
+        return [entry.doubt for entry in record.labels]
+    return [label.doubt for label in dataset.labels(stem) or ()]
 
 
 class Labeller:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -19,6 +20,7 @@ from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.overlap import polygon_iou
 
 _SAME_OBJECT_IOU = 0.3
+_BESIDE_LINE = [name for name in LabelRecord.model_fields if name != "line"]
 
 
 class StaleRevision(WoodenCubeError):
@@ -72,7 +74,7 @@ class Dataset:
         if not self.label_path(stem).exists():
             return None
         record = self.record(stem)
-        known = {entry.line: entry.model_dump(exclude={"line"}) for entry in record.labels} if record else {}
+        known = {entry.line: _beside_line(entry) for entry in record.labels} if record else {}
         return [replace(label, **known.get(_line(label), {})) for label in dota.read_labels(self.label_path(stem))]
 
     def review(self, stem: str) -> Review:
@@ -262,9 +264,11 @@ class Dataset:
 
 
 def _record_of(label: Label) -> LabelRecord:
-    return LabelRecord(
-        line=_line(label), **{name: getattr(label, name) for name in LabelRecord.model_fields if name != "line"}
-    )
+    return LabelRecord(line=_line(label), **_beside_line(label))
+
+
+def _beside_line(label: Label | LabelRecord) -> dict[str, Any]:
+    return {name: getattr(label, name) for name in _BESIDE_LINE}
 
 
 def _among(label: Label, quads: Floats) -> bool:

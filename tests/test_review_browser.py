@@ -10,10 +10,13 @@ from click.testing import CliRunner
 from helpers import iou
 from playwright.sync_api import expect, sync_playwright
 from review_helpers import CHROMIUM, Served, drag, on_screen
-from test_multiview import record
+from scene_helpers import StandInSolver
+from scene_helpers import record as record_mixed
 
+from woodencube.capture.simulation import Scene, WoodenBlock, mixed_scene, orbit_poses, write_recording
 from woodencube.cli import annotate
 from woodencube.dataset import Dataset, Label
+from woodencube.dataset.solutions import Unfitted
 from woodencube.geometry.boxes import box_to_quad, envelope
 
 pytestmark = pytest.mark.system
@@ -52,6 +55,19 @@ def data(folder):
     """Image a with one label at 30 degrees, and b with none."""
     Dataset(folder).import_labels("a.png", [Label(box_to_quad(BOX), "car")])
     return Dataset(folder)
+
+
+def record(root):
+    """Five views of five cubes, named v_00 and so on."""
+    places = [
+        ("cross", -90, 60, 0.3),
+        ("hole", 0, 0, 1),
+        ("cross", 80, -70, 2.2),
+        ("plain", -70, -80, 0),
+        ("bend", 90, 50, 0.6),
+    ]
+    scene = Scene(tuple(WoodenBlock(*place) for place in places), 7)
+    write_recording(root, scene, orbit_poses(0, 5), name="v", scale=0.4, state_board_z=True, cube_edge_mm=50)
 
 
 def saved(page, *keys):
@@ -197,7 +213,7 @@ def test_a_correction_reaches_every_view_of_its_scene(tmp_path, tab):
     data = Dataset(tmp_path)
 
     def views(name):
-        return [label for view in range(5) for label in data.labels(f"v{view}") if label.name == name]
+        return [label for view in range(5) for label in data.labels(f"v_0{view}") if label.name == name]
 
     with Served(tmp_path) as server:
         page = tab(server)
@@ -207,7 +223,7 @@ def test_a_correction_reaches_every_view_of_its_scene(tmp_path, tab):
         page.keyboard.press("k")
         page.get_by_role("button", name="Name the group").first.click()
         answer(page, "group")
-        cube = page.locator(".cube").first
+        cube = page.locator(".part").first
         expect(cube.locator("strong")).to_have_text("group")
         cube.get_by_role("button", name="Class").click()
         answer(page, "mine")
@@ -221,14 +237,40 @@ def test_a_correction_reaches_every_view_of_its_scene(tmp_path, tab):
         saved(page, "Control+z")
         assert all(np.abs(a.quad - b.quad).max() < 0.1 for a, b in zip(before, views("mine"), strict=True))
         page.keyboard.press("k")
-        others = sum(len(data.labels(f"v{view}")) for view in range(5)) - len(before)
+        others = sum(len(data.labels(f"v_0{view}")) for view in range(5)) - len(before)
         cube.get_by_role("button", name="Delete").click()
         page.locator("dialog").get_by_role("button", name="Delete").click()
         expect(page.locator("#toast")).to_contain_text(f"{len(before)} labels deleted")
     assert CliRunner().invoke(annotate.main, ["run", str(tmp_path)]).exit_code == 0
-    assert (views("mine"), sum(len(data.labels(f"v{view}")) for view in range(5))) == ([], others)
+    assert (views("mine"), sum(len(data.labels(f"v_0{view}")) for view in range(5))) == ([], others)
     assert data.review(reviewed).reviewed
     assert all(data.review(reviewed).accepted)
+
+
+def test_images_with_an_unfitted_part_come_first_and_wait_until_they_are_accepted(tmp_path, tab, monkeypatch):
+    scene = mixed_scene(0, 6, ("ell", "plank", "trapezoid"), half_extent_mm=(110, 90))
+    answers = {name: record_mixed(tmp_path, name, scene, views=3) for name in "ab"}
+    lost = answers["b"].parts.pop()
+    answers["b"].unfitted = [
+        Unfitted(x_mm=lost.x_mm, y_mm=lost.y_mm, z_mm=lost.top_mm, radius_mm=50, seen_in="b_00.jpg")
+    ]
+    StandInSolver(monkeypatch, answers)
+    assert CliRunner().invoke(annotate.main, ["run", str(tmp_path)]).exit_code == 0
+    with Served(tmp_path) as server:
+        page = tab(server)
+        shows(page, "^b_00")
+        marked = page.locator(".row", has_text="a part may be missing")
+        expect(marked).to_have_count(3)
+        expect(page.locator("#label")).to_contain_text("could not be fitted")
+        saved(page, "Space")
+        expect(marked).to_have_count(2)
+        page.keyboard.press("k")
+        page.get_by_label("Scene", exact=True).last.select_option("b")
+        expect(page.locator("#scene")).to_contain_text("may be a part, but could not be fitted")
+        expect(page.locator(".part")).to_have_count(5)
+        page.locator(".part").first.get_by_role("button", name="Accept").click()
+        expect(page.locator(".part").first.get_by_role("button", name="Accept")).to_be_disabled()
+    assert [Dataset(tmp_path).review(f"b_0{view}").reviewed for view in range(3)] == [True, False, False]
 
 
 def test_a_label_drawn_before_any_class_costs_no_number_key(folder, tab):

@@ -6,13 +6,17 @@ from pathlib import Path
 
 import pytest
 from detection_helpers import cube_eval
+from helpers import cube
 
 from woodencube.capture.calibration import CalibrationFile
 from woodencube.capture.simulation import true_calibration
 from woodencube.dataset import Dataset
-from woodencube.dataset.cubes import SceneCubes, read_cubes
+from woodencube.dataset.corrections import Correction, correction_path
+from woodencube.dataset.formats import dota
+from woodencube.dataset.projection import Projection
 from woodencube.dataset.records import ImageRecord
 from woodencube.dataset.scenes import SceneRecord, read_scenes
+from woodencube.dataset.solutions import SceneSolution, read_solutions, solution_path
 from woodencube.dataset.splits import SplitsRecord, read_splits
 from woodencube.geometry.errors import WoodenCubeError
 
@@ -26,13 +30,64 @@ def v1(tmp_path):
 
 def test_a_dataset_opens_with_its_scene_its_cubes_and_its_review(v1):
     dataset = Dataset(v1 / "dataset")
-    (scene,), (solved,) = read_scenes(dataset.root / "scenes").values(), read_cubes(dataset.root).values()
+    (scene,), (solved,) = read_scenes(dataset.root / "scenes").values(), read_solutions(dataset.root).values()
     assert [Path(frame.image).stem for frame in scene.frames] == list(read_splits(dataset.root)) == STEMS
     assert [dataset.review(stem).reviewed for stem in STEMS] == [False, False, True]
     for stem, view in zip(STEMS, solved.views, strict=True):
-        for stored, projected in zip(dataset.labels(stem), solved.labels(view), strict=True):
+        for stored, projected in zip(dataset.labels(stem), Projection(solved).labels(view), strict=True):
             assert (stored.name, stored.cube) == (projected.name, projected.cube)
             assert stored.quad == pytest.approx(projected.quad, abs=0.01)
+
+
+def test_reading_changes_no_file_and_a_naming_writes_the_new_version(v1):
+    dataset = Dataset(v1 / "dataset")
+    path, before = solution_path(dataset.root, "scene_0001"), [dataset.labels(stem) for stem in STEMS]
+    stored = path.read_bytes()
+    for words in (["cube-dataset", "check"], ["cube-annotate", "name"]):
+        cube([*words, str(dataset.root)])
+    assert path.read_bytes() == stored
+    cube(["cube-annotate", "name", str(dataset.root), "plain=flat"])
+    assert json.loads(path.read_text())["format_version"] == 2
+    for stem, labels in zip(STEMS, before, strict=True):
+        for old, new in zip(labels, dataset.labels(stem), strict=True):
+            assert (new.name, new.cube, new.doubt) == (old.name.replace("plain", "flat"), old.cube, old.doubt)
+            assert new.quad == pytest.approx(old.quad, abs=0.011)
+    assert dataset.review(STEMS[2]).reviewed
+
+
+def test_an_interrupted_correction_ends_as_its_release_would_have_ended_it(v1):
+    """Its scene has a raised board, and cubes that are stacked, gone, placed by a person, and moved in one view."""
+    dataset = Dataset(v1 / "dataset")
+    shutil.copy(v1 / "interrupted/correction.json", correction_path(dataset))
+    assert "1 part named" in cube(["cube-annotate", "name", str(dataset.root), "plain=flat"]).output
+    assert not correction_path(dataset).exists()
+    for stem in STEMS:
+        ended = dota.read_labels(v1 / f"interrupted/labelTxt/{stem}.txt")
+        for old, new in zip(ended, dataset.labels(stem), strict=True):
+            assert (new.name, new.difficulty) == (old.name, old.difficulty)
+            assert new.quad == pytest.approx(old.quad, abs=0.011)
+    parts = read_solutions(dataset.root)["scene_0001"].parts
+    assert [(part.base_mm, part.top_mm) for part in parts[:2]] == [(0, 50), (50, 100)]
+    assert (parts[1].placed_by_person, parts[2].gone) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda old, new: old.pop("cube_edge_mm") and old, "cube_edge_mm: Field required"),
+        (lambda old, new: old | {"cubes": [3]}, "damaged"),
+        (lambda old, new: old | {"cube_edge_mm": 0}, "parts.0.outline_mm: .* no length"),
+        (lambda old, new: new | {"parts": [new["parts"][0] | {"outline_mm": []}]}, "parts.0.outline_mm"),
+        (lambda old, new: new | {"parts": [new["parts"][0] | {"x_mm": float("nan")}]}, "parts.0.x_mm"),
+        (lambda old, new: new | {"views": [new["views"][0] | {"outliers": {99: {"doubts": {}}}}]}, "part 99"),
+    ],
+)
+def test_a_damaged_solution_is_refused_by_name(v1, damage, message):
+    path = solution_path(v1 / "dataset", "scene_0001")
+    path.write_text(json.dumps(damage(json.loads(path.read_text()), SceneSolution.load(path).model_dump())))
+    with pytest.raises(WoodenCubeError, match=f"scene_0001.json: .*{message}"):
+        SceneSolution.load(path)
+    assert "scene_0001.json" in cube(["cube-dataset", "check", str(v1 / "dataset")], status=1).output
 
 
 def test_a_calibration_opens(v1):
@@ -52,7 +107,8 @@ def test_a_checkpoint_still_finds_its_cubes(v1):
         (CalibrationFile, "calibration.json"),
         (ImageRecord, f"dataset/meta/{STEMS[0]}.json"),
         (SceneRecord, "dataset/scenes/scene_0001.json"),
-        (SceneCubes, "dataset/scenes/cubes/scene_0001.json"),
+        (SceneSolution, "dataset/scenes/cubes/scene_0001.json"),
+        (Correction, "interrupted/correction.json"),
         (SplitsRecord, "dataset/splits.json"),
     ],
 )

@@ -1,19 +1,18 @@
 """What a scene's new solution keeps of its earlier one: each part's index and class, and what a person said of it."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from woodencube.dataset.solutions import Outlier, Part, SceneSolution
 from woodencube.geometry.arrays import Bools, Floats
 
 _LEAST_REACH_MM = 10.0  # two runs can put one part this far apart, however small it is, if their poses differ
 _MOST_AREA_RATIO = 4  # beyond it two parts at one place are different things, such as a washer on a plate
-_NO_MATCH = 1e9
 
 
 def carry_over(old: SceneSolution, new: SceneSolution) -> None:
-    """Reorder and complete ``new``. Parts are matched through the base frame, since the workplanes may differ."""
-    earlier, found = [_in_workplane(part, old, new) for part in old.parts], new.parts
+    """Reorder and complete ``new``."""
+    transfer = _Transfer(old, new)
+    earlier, found = [transfer.part(part) for part in old.parts], new.parts
     matches, order = _matches(earlier, found), dict[int, int]()
     new.parts = []
     for index, before in enumerate(earlier):
@@ -30,7 +29,7 @@ def carry_over(old: SceneSolution, new: SceneSolution) -> None:
     # An outlier with no doubt is where a person put the part in that view.
     corrected = {
         view.image: {
-            index: Outlier(doubts={}, shift_mm=tuple(_turned(np.array(each.shift_mm), old, new).tolist()))
+            index: Outlier(doubts={}, shift_mm=tuple(transfer.vector(np.array(each.shift_mm)).tolist()))
             for index, each in view.outliers.items()
             if not each.doubts
         }
@@ -40,21 +39,33 @@ def carry_over(old: SceneSolution, new: SceneSolution) -> None:
         view.outliers = {order[index]: each for index, each in view.outliers.items()} | corrected.get(view.image, {})
 
 
-def _turned(vector_mm: Floats, old: SceneSolution, new: SceneSolution) -> Floats:
-    """A vector in the old workplane, in the new one."""
-    ends_mm = new.from_base(old.to_base(np.array([[0, 0, 0], [*vector_mm, 0]])))
-    turned: Floats = (ends_mm[1] - ends_mm[0])[:2]
-    return turned
+class _Transfer:
+    """From the old workplane's frame to the new one, so that a point stays where it is in the images.
 
+    The base frame would not do, since another calibration moves everything in it.
+    """
 
-def _in_workplane(part: Part, old: SceneSolution, new: SceneSolution) -> Part:
-    """The part in the new workplane's frame, with its top where it was."""
-    if old.workplane_in_base == new.workplane_in_base:
-        return part
-    x_mm, y_mm, top_mm = new.from_base(old.to_base(part.top_centre_mm)).tolist()
-    along = _turned(part.axes[0], old, new)
-    place = {"x_mm": x_mm, "y_mm": y_mm, "yaw_deg": float(np.degrees(np.arctan2(along[1], along[0])))}
-    return part.model_copy(update=place | {"top_mm": top_mm, "base_mm": part.base_mm + top_mm - part.top_mm})
+    def __init__(self, old: SceneSolution, new: SceneSolution) -> None:
+        old_T_cameras = {solved.image: old.view_of(solved).base_T_camera for solved in old.views}
+        by_views = [
+            new.view_of(solved).base_T_camera @ np.linalg.inv(old_T_cameras[solved.image])
+            for solved in new.views
+            if solved.image in old_T_cameras
+        ]
+        self._new_T_olds = np.array(
+            by_views or [np.linalg.inv(new.workplane_in_base.pose) @ old.workplane_in_base.pose]
+        )
+
+    def vector(self, vector_mm: Floats) -> Floats:
+        """One that lies in the workplane, shape (2,)."""
+        turned: Floats = np.median(self._new_T_olds[:, :2, :2] @ vector_mm, axis=0)
+        return turned
+
+    def part(self, part: Part) -> Part:
+        x_mm, y_mm, top_mm = np.median(self._new_T_olds[:, :3] @ np.append(part.top_centre_mm, 1), axis=0).tolist()
+        along = self.vector(part.axes[0])
+        place = {"x_mm": x_mm, "y_mm": y_mm, "yaw_deg": float(np.degrees(np.arctan2(along[1], along[0])))}
+        return part.model_copy(update=place | {"top_mm": top_mm, "base_mm": part.base_mm + top_mm - part.top_mm})
 
 
 def _matches(earlier: list[Part], found: list[Part]) -> dict[int, int]:
@@ -66,12 +77,15 @@ def _matches(earlier: list[Part], found: list[Part]) -> dict[int, int]:
     ratios = areas[0][:, None] / areas[1]
     possible = _reached(earlier, now_mm) | _reached(found, before_mm).T
     possible &= np.maximum(ratios, 1 / ratios) <= _MOST_AREA_RATIO
-    costs = ((before_mm[:, None] - now_mm) ** 2).sum(axis=2)
-    # Leaving a part unmatched has a price of its own, so that a row of parts is not shifted by one to match them all.
-    alone = np.array([np.square(_reach_mm(part)).sum() * _MOST_AREA_RATIO for part in earlier])
-    choices = np.hstack([np.where(possible, costs, _NO_MATCH), np.where(np.eye(len(earlier)), alone, _NO_MATCH)])
-    rows, columns = linear_sum_assignment(choices)
-    return {row: column for row, column in zip(rows.tolist(), columns.tolist(), strict=True) if column < len(found)}
+    rows, columns = np.nonzero(possible)
+    nearest_first = np.linalg.norm(before_mm[rows] - now_mm[columns], axis=1).argsort(kind="stable")
+    # Not the best assignment as a whole, which would shift a row of parts by one in order to match them all.
+    matches, taken = dict[int, int](), set[int]()
+    for row, column in zip(rows[nearest_first].tolist(), columns[nearest_first].tolist(), strict=True):
+        if row not in matches and column not in taken:
+            matches[row] = column
+            taken.add(column)
+    return matches
 
 
 def _reach_mm(part: Part) -> Floats:

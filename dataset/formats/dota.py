@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -53,11 +54,8 @@ def parse_lines(path: Path, parse: Callable[[list[str]], T]) -> dict[int, T]:
 
 
 def format_labels(labels: Iterable[Label], decimals: int = 2) -> str:
-    spec = f"z.{decimals}f"
-    return "".join(
-        f"{' '.join(format(value, spec) for value in label.quad.ravel())} {_quoted(label.name)} {label.difficulty}\n"
-        for label in labels
-    )
+    line = (f"{{:z.{decimals}f}} " * 8 + "{} {}\n").format
+    return "".join(line(*label.quad.ravel().tolist(), _quoted(label.name), label.difficulty) for label in labels)
 
 
 def recognise(text: str) -> bool:
@@ -129,6 +127,7 @@ def _skew(xy: list[float]) -> float:
     return math.hypot(xy[0] - xy[2] + xy[4] - xy[6], xy[1] - xy[3] + xy[5] - xy[7])
 
 
+@lru_cache(maxsize=1024)
 def _quoted(name: str) -> str:
     """The name as it stands, unless reading it back would change it."""
     words = split_fields(name)
