@@ -59,10 +59,11 @@ def plan_calibration(cell: Cell, focus: Focus) -> Trip:
 
 def _first_allowed(cell: Cell, poses: Sequence[Pose]) -> Floats:
     """The last resort is left to the check of the whole route."""
+    limits = cell.safe_limits()
     for pose in poses[:-1]:
         with suppress(ArmError):
             joints = solve(pose, cell.rig.park_rad)
-            check_path([joints], cell.limits)
+            check_path([joints], limits)
             return joints
     try:
         return solve(poses[-1], cell.rig.park_rad)

@@ -13,6 +13,7 @@ from woodencube.capture.arm.safety import Limits
 from woodencube.capture.calibration import CalibrationFile, Target
 from woodencube.capture.camera import CameraConfig
 from woodencube.capture.sweep import Focus, Sweep
+from woodencube.capture.table_height import TablePlane, measured_table
 from woodencube.dataset.files import read_text
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.calibration import Calibration
@@ -51,7 +52,7 @@ class Calibrating(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 class Cell(BaseModel, frozen=True, extra="forbid"):
     camera: CameraConfig = CameraConfig()
     arm: ArmConfig
-    limits: Limits
+    limits: Limits = Limits()
     rig: Rig
     target: Target
     calibrate: Calibrating = Calibrating()
@@ -67,7 +68,7 @@ class Cell(BaseModel, frozen=True, extra="forbid"):
             raise ValueError('give [calibrate] target_in_flange if, and only if, [rig] camera_on is "base"')
         if fault := self.tool_fault(self.calibrate.target_in_flange or self.rig.camera):
             raise ValueError(fault)
-        tallest_mm = max(self.sweep.cube_edge_mm or 0, self.calibrate.thickness_mm)
+        tallest_mm = max(self.sweep.cube_edge_mm or 0, self.sweep.tallest_part_mm or 0, self.calibrate.thickness_mm)
         if tallest_mm >= self.limits.clearance_mm:
             raise ValueError(f"[limits] clearance_mm must be more than the {tallest_mm:g} mm that stand on the board")
         if min(height for focus in self.focus for height in focus.heights_mm) <= tallest_mm:
@@ -85,8 +86,32 @@ class Cell(BaseModel, frozen=True, extra="forbid"):
         )
 
     def focus_distance_mm(self, focus: Focus) -> float:
-        """From the lens to the cubes' tops, midway between the setting's heights."""
-        return (min(focus.heights_mm) + max(focus.heights_mm)) / 2 - (self.sweep.cube_edge_mm or 0)
+        """From the lens to the parts' tops, midway between the setting's heights."""
+        tops_mm = self.sweep.cube_edge_mm or self.sweep.tallest_part_mm or 0
+        return (min(focus.heights_mm) + max(focus.heights_mm)) / 2 - tops_mm
+
+    def table_z_mm(self) -> float:
+        """The height that views are planned from: the stated one, or else the measured one at the sweep's centre."""
+        if self.limits.board_z_mm is not None:
+            return self.limits.board_z_mm
+        return max(table.z_mm(*self.sweep.centre_mm) for table in self._measured_tables())
+
+    def safe_limits(self) -> Limits:
+        """The limits that paths are checked against. A height that is not stated is the highest that is measured."""
+        if self.limits.board_z_mm is not None:
+            return self.limits
+        highest_mm = max(table.highest_mm(self.limits) for table in self._measured_tables())
+        return self.limits.model_copy(update={"board_z_mm": highest_mm})
+
+    def _measured_tables(self) -> list[TablePlane]:
+        tables = (measured_table(focus.calibration, self.calibrate.thickness_mm) for focus in self.focus)
+        if found := [table for table in tables if table]:
+            return found
+        raise WoodenCubeError(
+            "The table's height is not known, so no move can be checked: no calibration of this cell has measured it, "
+            "or its target did not lie on the table. "
+            "Give [limits] board_z_mm, the height of the table's highest point in the base frame. Nothing moved."
+        )
 
     def with_sweep(self, **changes: object) -> Self:
         """A copy with those of the sweep's values replaced that are not None."""
@@ -130,15 +155,28 @@ def load_calibration(cell: Cell, focus: Focus) -> Calibration:
         raise WoodenCubeError(f"{focus.calibration} is not of a camera on the {cell.rig.camera_on}; calibrate again.")
     if calibration.camera_in_flange and (fault := cell.tool_fault(calibration.camera_in_flange)):
         raise WoodenCubeError(f"{focus.calibration}: {fault}")
-    if calibration.board_z_mm is None:
-        return calibration
-    board_z_mm = calibration.board_z_mm - cell.calibrate.thickness_mm
-    if abs(board_z_mm - cell.limits.board_z_mm) > _BOARD_TOLERANCE_MM:
+    if calibration.board_z_mm is not None:
+        board_z_mm = calibration.board_z_mm - cell.calibrate.thickness_mm
+        _check_height(cell, focus, board_z_mm, level=True)
+        return calibration.model_copy(update={"board_z_mm": board_z_mm})
+    if table := measured_table(focus.calibration, cell.calibrate.thickness_mm):
+        _check_height(cell, focus, table.z_mm(*cell.sweep.centre_mm), level=False)
+    return calibration
+
+
+def _check_height(cell: Cell, focus: Focus, measured_mm: float, *, level: bool) -> None:
+    """A sloping table's stated height is that of its highest point, so its middle may be lower but not higher."""
+    stated_mm, lower_mm = cell.limits.board_z_mm, cell.table_z_mm() - measured_mm
+    if stated_mm is None and lower_mm > _BOARD_TOLERANCE_MM:
         raise WoodenCubeError(
-            f"{focus.calibration} puts the board at z = {board_z_mm:.1f} mm, and [limits] board_z_mm is "
-            f"{cell.limits.board_z_mm:g}. Correct that or [calibrate] thickness_mm, or calibrate again."
+            f"{focus.calibration} puts the table {lower_mm:.1f} mm lower than another focus setting's calibration "
+            "does. Calibrate again the one that was made before the table or the target changed."
         )
-    return calibration.model_copy(update={"board_z_mm": board_z_mm})
+    if stated_mm is not None and (abs(lower_mm) if level else -lower_mm) > _BOARD_TOLERANCE_MM:
+        raise WoodenCubeError(
+            f"{focus.calibration} puts the board at z = {measured_mm:.1f} mm, and [limits] board_z_mm is "
+            f"{stated_mm:g}. Correct that or [calibrate] thickness_mm, or calibrate again."
+        )
 
 
 def _key(location: tuple[int | str, ...]) -> str:

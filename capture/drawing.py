@@ -18,7 +18,7 @@ _STEPS = 12
 
 def draw_plan(cell: Cell, trips: Sequence[Trip], path: Path, verdict: str) -> None:
     """Draw the true, curved path of the lens (of the target, for a fixed camera), with the limits round it."""
-    limits, park = cell.limits, cell.rig.park_rad
+    limits, park = cell.safe_limits(), cell.rig.park_rad
     carried = (cell.calibrate.target_in_flange or cell.rig.camera).pose[:, 3]
     parked = link_poses(park[None])[0]
     figure = Figure(figsize=(13, 6.5), layout="constrained")
@@ -38,6 +38,7 @@ def draw_plan(cell: Cell, trips: Sequence[Trip], path: Path, verdict: str) -> No
                 label = f'stops at focus "{focus.name}"'
                 axes.plot(points[:, -1, 0], points[:, -1, up], ".", color=f"C{number}", label=label)
         axes.set(title=title, xlabel="X (mm)", ylabel=f"{'XYZ'[up]} (mm)", aspect="equal")
+    assert limits.board_z_mm is not None
     axes.axhline(limits.board_z_mm, color="saddlebrown", linewidth=3, label="board")
     axes.axhspan(limits.board_z_mm, limits.board_z_mm + limits.clearance_mm, color="red", alpha=0.2, label="clearance")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=6)

@@ -1,7 +1,7 @@
 """The person at the cell, as a run sees them, and what they are asked to do."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from woodencube.geometry.errors import WoodenCubeError
@@ -16,9 +16,13 @@ class Declined(WoodenCubeError):
 @dataclass(frozen=True)
 class Arrange:
     scene: str
+    clearance_mm: float | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
-        return f"Lay out a new arrangement of cubes for {self.scene}."
+        task = f"Lay out a new arrangement of parts for {self.scene}."
+        if self.clearance_mm is None:
+            return task
+        return f"{task} Every part and stack must be lower than {self.clearance_mm:g} mm, the arm's clearance."
 
 
 @dataclass(frozen=True)

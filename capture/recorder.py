@@ -82,7 +82,7 @@ def plan_run(cell: Cell, calibrations: Calibrations, scenes: Mapping[str, SceneR
             if not trips or trips[-1].focus != focus:
                 tasks.append(Refocus(focus, distances_mm[focus], calibrated=True))
             if name not in scenes and not (trips and trips[-1].scene == name):
-                tasks.append(Arrange(name))
+                tasks.append(Arrange(name, cell.limits.clearance_mm))
             stops = tuple(
                 Stop(
                     image, joints(focus, shot.place), Exposure(shot.exposure_us, shot.gain_db, cell.sweep.white_balance)

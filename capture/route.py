@@ -46,7 +46,7 @@ class Trip:
 
 def check_route(cell: Cell, trips: Sequence[Trip], start_rad: Floats | None = None) -> None:
     """Check every move of the trips, and the one to the park pose from ``start_rad``, if that is known."""
-    park = cell.rig.park_rad
+    park, limits = cell.rig.park_rad, cell.safe_limits()
     paths = {"[rig] park_deg is refused.": np.array([park])}
     if start_rad is not None:
         paths["The arm cannot go from where it stands (pose 1) to park; jog it clear."] = np.array([start_rad, park])
@@ -55,7 +55,7 @@ def check_route(cell: Cell, trips: Sequence[Trip], start_rad: Floats | None = No
         paths[f"The plan for {trip}, which starts and ends parked, is refused."] = trip.waypoints(park)
     for refusal, path in paths.items():
         try:
-            check_path(path, cell.limits)
+            check_path(path, limits)
         except ArmError as error:
             raise ArmError(f"{refusal} {error} Nothing moved.") from error
 
@@ -66,10 +66,11 @@ def travel_time_s(cell: Cell, trips: Sequence[Trip]) -> float:
 
 
 def looking_down(cell: Cell, place: Place) -> Pose:
-    """The pose, in the base frame, of a camera on the flange that looks straight down from a place."""
+    """The pose, in the base frame, of a camera on the flange that looks at the table from a place."""
     parked = forward(cell.rig.park_rad) @ cell.rig.camera.pose
     heading_rad = np.arctan2(parked[1, 0], parked[0, 0]) + np.radians(place.yaw_deg)
     pose = np.eye(4)
-    pose[:3, :3] = Rotation.from_euler("ZX", [heading_rad, np.pi]).as_matrix()
-    pose[:3, 3] = place.x_mm, place.y_mm, cell.limits.board_z_mm + place.height_mm
+    lean = Rotation.from_euler("X", -place.tilt_deg, degrees=True).as_matrix()
+    pose[:3, :3] = lean @ Rotation.from_euler("ZX", [heading_rad, np.pi]).as_matrix()
+    pose[:3, 3] = (place.x_mm, place.y_mm, cell.table_z_mm()) + place.height_mm * lean[:, 2]
     return pose

@@ -1,4 +1,4 @@
-"""The views of one arrangement: a grid over height, position, yaw, exposure and gain."""
+"""The views of one arrangement: a grid over height, position, tilt, yaw, exposure and gain."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,6 +39,10 @@ class Sweep(BaseModel, frozen=True, extra="forbid"):
     yaws_deg: Annotated[tuple[FiniteFloat, ...], _Distinct] = Field(
         default=(0, 30), description="Turns of the camera about the vertical, from the way it faces when parked."
     )
+    tilts_deg: Annotated[tuple[Annotated[float, Field(ge=-80, le=80)], ...], _Distinct] = Field(
+        default=(0,),
+        description="Leans from the vertical, towards the base's +Y. The camera keeps its aim and its distance.",
+    )
     exposures_us: Annotated[tuple[Positive, ...], _Distinct] = Field(default=(8000,), description="Exposure times.")
     gains_db: Annotated[tuple[FiniteFloat, ...], _Distinct] = Field(default=(0,), description="Gains.")
     white_balance: tuple[Positive, Positive, Positive] | None = Field(
@@ -48,9 +52,12 @@ class Sweep(BaseModel, frozen=True, extra="forbid"):
         default=None, description="The f-number on the lens's ring. It is noted, not set."
     )
     cube_edge_mm: Positive | None = Field(
-        default=None, description="The cubes' edge, noted for labelling from many views."
+        default=None, description="Only if all parts are equal cubes: their edge, noted for labelling from many views."
     )
-    arrangements: PositiveInt = Field(default=1, description="How many arrangements of cubes the dataset should hold.")
+    tallest_part_mm: Positive | None = Field(
+        default=None, description="The height of the tallest part or stack. [limits] clearance_mm must be more."
+    )
+    arrangements: PositiveInt = Field(default=1, description="How many arrangements of parts the dataset should hold.")
     views: PositiveInt | None = Field(
         default=None, description="Images an arrangement, spread over the grid. By default, every combination."
     )
@@ -62,15 +69,22 @@ class Sweep(BaseModel, frozen=True, extra="forbid"):
 
 @dataclass(frozen=True)
 class Place:
-    """Where the camera stands, looking straight down."""
+    """Where the camera stands, looking straight down. A tilt then swings it about the point that it looks at."""
 
     height_mm: float
     x_mm: float
     y_mm: float
     yaw_deg: float
+    tilt_deg: float = 0
 
     def __str__(self) -> str:
-        return f"{self.height_mm:g} mm above X {self.x_mm:g}, Y {self.y_mm:g} at a yaw of {self.yaw_deg:g}°"
+        tilt = f" and a tilt of {self.tilt_deg:g}°" if self.tilt_deg else ""
+        return f"{self.height_mm:g} mm above X {self.x_mm:g}, Y {self.y_mm:g} at a yaw of {self.yaw_deg:g}°{tilt}"
+
+    def __repr__(self) -> str:
+        """An unfinished scene holds a digest of this text. With no tilt it is 0.2.0's, so that those scenes go on."""
+        shown = (f"{name}={value!r}" for name, value in vars(self).items() if value or name != "tilt_deg")
+        return f"Place({', '.join(shown)})"
 
 
 @dataclass(frozen=True)
@@ -88,7 +102,7 @@ def shots_of(sweep: Sweep, focuses: Sequence[Focus], arrangement: int) -> list[S
     With ``views``, each arrangement gets its own share of the grid, the same on every run.
     """
     levels = [(focus.name, height) for focus in focuses for height in focus.heights_mm]
-    places = list(product(sweep.yaws_deg, np.add(sweep.centre_mm, sweep.offsets_mm).tolist()))
+    places = list(product(sweep.tilts_deg, sweep.yaws_deg, np.add(sweep.centre_mm, sweep.offsets_mm).tolist()))
     settings = list(product(sweep.exposures_us, sweep.gains_db))
     whole = len(levels) * len(places) * len(settings)
     views = sweep.views or whole
@@ -101,7 +115,7 @@ def shots_of(sweep: Sweep, focuses: Sequence[Focus], arrangement: int) -> list[S
         order, first_setting = rng.permutation(len(places)), rng.integers(len(settings), size=len(places))
         rounds = (divmod(number, len(places)) for number in range(share))
         for place, setting in sorted((order[at], (first_setting[at] + turn) % len(settings)) for turn, at in rounds):
-            yaw, (x, y) = places[place]
-            shots.append(Shot(name, Place(*map(float, (height, x, y, yaw))), *map(float, settings[setting])))
+            tilt, yaw, (x, y) = places[place]
+            shots.append(Shot(name, Place(*map(float, (height, x, y, yaw, tilt))), *map(float, settings[setting])))
     names = [focus.name for focus in focuses][:: 1 if arrangement % 2 else -1]
     return sorted(shots, key=lambda shot: names.index(shot.focus))

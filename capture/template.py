@@ -29,7 +29,11 @@ _TABLES: tuple[tuple[str, type[BaseModel], dict[str, object]], ...] = (
     ("[rig]", Rig, {"camera": {"X": 60, "Y": 0, "Z": 85, "A": 90, "B": 0, "C": 0}}),
     ("[target]", Target, {"columns": 11, "rows": 8, "square_mm": 15}),
     ("[calibrate]", Calibrating, {}),
-    ("[sweep]", Sweep, {"centre_mm": (520, 0), "exposures_us": (4000, 8000), "gains_db": (0, 3), "cube_edge_mm": 50}),
+    (
+        "[sweep]",
+        Sweep,
+        {"centre_mm": (520, 0), "exposures_us": (4000, 8000), "gains_db": (0, 3), "tallest_part_mm": 50},
+    ),
     (
         "# Repeat this table for each setting of the focus ring.\n[[focus]]",
         Focus,

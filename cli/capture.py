@@ -1,5 +1,6 @@
 """``cube-capture``. Each command imports what it needs, so that ``--help`` is quick."""
 
+import math
 from collections import Counter
 from contextlib import nullcontext
 from functools import partial
@@ -106,6 +107,12 @@ def check(path: Path | None, sim: bool) -> None:
 @click.option("--seed", type=click.IntRange(0), help="With --sim: other seeds give other arrangements.  [default: 0]")
 @click.option("--cubes", type=click.IntRange(1, 30), help="With --sim: this many, with the classes in equal numbers.")
 @click.option("--calibration", type=FILE, help="With --sim: the file of calibrate --sim.  [default: the true one]")
+@click.option("--parts", type=click.IntRange(1, 30), help="With --sim: this many parts of mixed shapes, not cubes.")
+@click.option("--plain-table", is_flag=True, default=None, help="With --sim: a grey table, not a wooden one.")
+@click.option("--tilt-deg", type=click.FloatRange(0, 35), help="With --sim: the views lean by up to this.")
+@click.option("--slope-deg", type=click.FloatRange(0, 15), help="With --sim: the table slopes by this.")
+@click.option("--pose-noise-mm", type=click.FloatRange(0, 10), help="With --sim: each pose is out by about this.")
+@click.option("--mount-error-mm", type=click.FloatRange(0, 50), help="With --sim: the camera's mount is out by this.")
 def run(
     path: Path | None,
     sim: bool,
@@ -115,14 +122,14 @@ def run(
     views: int | None,
     **simulation: Any,
 ) -> None:
-    """Record arrangements of cubes into a dataset, or carry on where a run stopped.
+    """Record arrangements of parts into a dataset, or carry on where a run stopped.
 
     A real arm moves only after a confirmation typed at the terminal.
     """
     from woodencube.capture.camera import open_camera
     from woodencube.capture.cell import load_calibration, load_cell
     from woodencube.capture.recorder import plan_run, record
-    from woodencube.capture.simulation.cell import simulated_cell
+    from woodencube.capture.simulation.cell import Conditions, simulated_cell
     from woodencube.cli.capture_cell import rehearse
     from woodencube.cli.capture_operator import TerminalOperator
     from woodencube.dataset.scenes import read_scenes
@@ -130,8 +137,13 @@ def run(
     _one_cell(path, sim)
     sizes = {"arrangements": arrangements, "views": views}
     if (given := {name: value for name, value in simulation.items() if value is not None}) and not sim:
-        raise click.UsageError(f"--{next(iter(given))} goes only with --sim.")
-    with simulated_cell(**given, progress=with_progress) if sim else nullcontext() as world:
+        raise click.UsageError(f"--{next(iter(given)).replace('_', '-')} goes only with --sim.")
+    if {"cubes", "parts"} <= given.keys():
+        raise click.UsageError("Give --cubes or --parts, not both.")
+    if faulty := [name for name, value in given.items() if isinstance(value, float) and math.isnan(value)]:
+        raise click.UsageError(f"--{faulty[0].replace('_', '-')} needs a number.")
+    conditions = Conditions(**{name: given.pop(name) for name in vars(Conditions()) if name in given})
+    with simulated_cell(**given, conditions=conditions, progress=with_progress) if sim else nullcontext() as world:
         if world:
             cell = world.cell = world.cell.with_sweep(**sizes)
             calibrations = world.calibrations

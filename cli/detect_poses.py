@@ -13,6 +13,7 @@ from woodencube.capture.camera import open_camera
 from woodencube.capture.cell import Cell, load_calibration, load_cell
 from woodencube.capture.glance import glance
 from woodencube.capture.simulation.cell import simulated_cell
+from woodencube.capture.table_height import measured_table
 from woodencube.cli.console import warn
 from woodencube.dataset.folders import stem_key
 from woodencube.detection.folder import recorded_viewpoints
@@ -93,8 +94,10 @@ class Grasping:
             names = ", ".join(focus.name for focus in cell.focus)
             raise click.UsageError(f"Say with --focus what the lens is set to: {names}.")
         calibration = load_calibration(cell, chosen[0])
-        board_z_mm = cell.limits.board_z_mm if calibration.board_z_mm is None else calibration.board_z_mm
-        return calibration.model_copy(update={"board_z_mm": board_z_mm})
+        if measured_table(chosen[0].calibration, cell.calibrate.thickness_mm):
+            # If the table slopes it has no one height. The limits give its highest point, and no part stands there.
+            return calibration
+        return calibration.model_copy(update={"board_z_mm": cell.limits.board_z_mm})
 
     def _completed(self, viewpoint: Viewpoint) -> Viewpoint:
         height = {} if self.board_z_mm is None else {"board_z_mm": self.board_z_mm}

@@ -77,7 +77,7 @@ def test_init_gives_no_address_and_never_overwrites():
     assert not re.search(r"\d+\.\d+\.\d+\.\d+", text)
     result = cube_capture("check")
     assert result.exit_code == 1
-    assert re.findall(r"(\w+): needs a value", result.output) == ["controller_ip", "port", "board_z_mm"]
+    assert re.findall(r"(\w+): needs a value", result.output) == ["controller_ip", "port"]
     Path("cell.toml").write_text("mine")
     assert cube_capture("init").exit_code == 1
     assert Path("cell.toml").read_text() == "mine"

@@ -20,9 +20,15 @@ _STEP_RAD = 0.04
 
 
 class Limits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    board_z_mm: float = Field(description="Height of the board's surface in the robot's base frame.")
+    board_z_mm: float | None = Field(
+        default=None,
+        description="Height of the table's highest point in the robot's base frame. Left out, it is taken from the "
+        "calibrations. The arm does not move without one or the other, so give it for the first calibration drive.",
+    )
     clearance_mm: float = Field(
-        default=60, ge=0, description="Least gap between the board and the arm, camera or lens. Cubes must fit in it."
+        default=60,
+        ge=0,
+        description="Least gap between the table and the arm, camera or lens. Every part and stack must fit in it.",
     )
     workspace_min_mm: Point = Field(
         default=(-400, -700, 0),
@@ -55,6 +61,8 @@ def check_path(waypoints_rad: Sequence[Floats] | Floats, limits: Limits) -> None
 
     The first waypoint should be where the arm stands.
     """
+    if limits.board_z_mm is None:
+        raise ArmError("A path cannot be checked without the table's height. Give board_z_mm in the limits.")
     previous = None
     for number, waypoint in enumerate(waypoints_rad, 1):
         joints = np.asarray(waypoint, dtype=float)
@@ -69,6 +77,7 @@ def check_path(waypoints_rad: Sequence[Floats] | Floats, limits: Limits) -> None
 
 def _body_fault(joints_rad: Floats, limits: Limits) -> str | None:
     """The worst breach of the first limit that is broken, over axes (N, 6) at most _STEP_RAD apart in sum."""
+    assert limits.board_z_mm is not None
     frames = link_poses(joints_rad)
     corners = limits.tool_corners_mm
     tool = corners @ frames[:, 5, :3, :3].transpose(0, 2, 1) + frames[:, 5, None, :3, 3]

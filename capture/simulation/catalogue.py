@@ -112,9 +112,7 @@ def mixed_scene(
         parts.append(_placed(model, parts, half_mm, touching, stacked, rng))
     moved = tuple(replace(part, x_mm=part.x_mm + centre_mm[0], y_mm=part.y_mm + centre_mm[1]) for part in parts)
     lamp = rng.uniform(0, 2 * np.pi), rng.uniform(0.8, 1.25)
-    marks = tuple(
-        _marking(*(centre_mm + rng.uniform(-1.1, 1.1, 2) * half_mm), n % 2 == 1, rng) for n in range(markings)
-    )
+    marks = tuple(_marking(centre_mm + rng.uniform(-1.1, 1.1, 2) * half_mm, n % 2 == 1, rng) for n in range(markings))
     return Scene(moved, seed, *lamp, Table(table_colour, marks))
 
 
@@ -139,7 +137,7 @@ def _placed(
         x_mm, y_mm = (rng.uniform(-1, 1, 2) * half_mm).tolist()
         part, gap_mm = replace(model, x_mm=x_mm, y_mm=y_mm, yaw_rad=rng.uniform(0, 2 * np.pi), base_mm=0), _APART_MM
         if others and chance < stacked + touching and attempt < _TRIES / 3:
-            other, gap_mm = others[rng.integers(len(others))], 0.9 * _GAP_MM
+            other, gap_mm = others[int(rng.integers(len(others)))], 0.9 * _GAP_MM
             if chance < stacked:
                 x_mm, y_mm = (rng.normal((other.x_mm, other.y_mm), 8)).tolist()
                 part = replace(part, x_mm=x_mm, y_mm=y_mm, base_mm=other.top_mm)
@@ -147,7 +145,7 @@ def _placed(
                     continue
             else:
                 part = _pushed_against(part, other, rng)
-        near = np.flatnonzero(shapely.distance(part.footprint, feet) < gap_mm) if feet else ()
+        near = np.flatnonzero(shapely.distance(part.footprint, feet) < gap_mm).tolist() if feet else ()
         if all(others[n].top_mm <= part.base_mm for n in near) and (np.abs([part.x_mm, part.y_mm]) <= half_mm).all():
             return part
     raise ValueError(f"there is no room for part {len(others) + 1}; give fewer parts, or a larger half_extent_mm")
@@ -164,8 +162,8 @@ def _pushed_against(part: Solid, other: Solid, rng: np.random.Generator) -> Soli
     return replace(part, x_mm=x_mm, y_mm=y_mm)
 
 
-def _marking(x_mm: float, y_mm: float, written: bool, rng: np.random.Generator) -> Marking:
-    yaw_rad = rng.uniform(0, 2 * np.pi)
+def _marking(place_mm: Floats, written: bool, rng: np.random.Generator) -> Marking:
+    (x_mm, y_mm), yaw_rad = place_mm.tolist(), rng.uniform(0, 2 * np.pi)
     if written:
         text, height_mm = _WORDS[rng.integers(len(_WORDS))], rng.uniform(14, 26)
         return Marking(x_mm, y_mm, yaw_rad, (0.55 * height_mm * len(text), height_mm), (30, 30, 45), text)

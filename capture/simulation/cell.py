@@ -1,8 +1,9 @@
 """A whole simulated cell: the real arm driver on loopback, a rendering camera, and an operator who never waits."""
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -15,19 +16,42 @@ from woodencube.capture.cell import Cell, Rig
 from woodencube.capture.operator import Arrange, Refocus, Task
 from woodencube.capture.recorder import Truth, record, scene_number
 from woodencube.capture.simulation.camera import SimulatedCamera, true_calibration
+from woodencube.capture.simulation.catalogue import CATALOGUE, mixed_scene
 from woodencube.capture.simulation.controller import SimulatedController
+from woodencube.capture.simulation.parts import Table
 from woodencube.capture.simulation.scene import Scene, random_scene
+from woodencube.capture.simulation.viewpoints import fixed_error, random_error, sloping_table
 from woodencube.capture.sweep import Focus, Sweep
 from woodencube.dataset.scenes import Frame
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.errors import WoodenCubeError
-from woodencube.geometry.poses import Xyzabc
+from woodencube.geometry.poses import Pose, Xyzabc
 
 T = TypeVar("T")
 Progress = Callable[[Sequence[Any], str], Iterator[Any]]
 
 _HOME_DEG, _OVER_BOARD_DEG = (0, -90, 90, 0, 0, 0), (0, -76, 84, 0, 82, 0)
 _TARGET_SLIP = Xyzabc(X=4, Y=-6, Z=0, A=3, B=0, C=0)
+_CENTRE_MM = (500, 0)
+_MIXED_KINDS = ("brick", "ell", "plate", "red-tile", "wedge", "yoke")
+_PLAIN_TABLE = (150, 155, 150)
+_NOISE_DEG_PER_MM, _MOUNT_DEG_PER_MM = 0.15, 0.1  # as on real arms: 1 mm goes with 0.15°, and 10 mm with 1°
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How a simulated cell differs from cubes on a level wooden table, seen from above by an exact arm."""
+
+    parts: int | None = None
+    """This many parts of six kinds, in place of cubes."""
+    plain_table: bool = False
+    tilt_deg: float = 0
+    """The views lean by up to this, to either side."""
+    slope_deg: float = 0
+    pose_noise_mm: float = 0
+    """The standard deviation, on each axis, between where the flange is and where the arm says it is."""
+    mount_error_mm: float = 0
+    """How far the camera is from where the calibration puts it."""
 
 
 @dataclass
@@ -44,6 +68,7 @@ class SimulatedCell:
     """How many stand on the board, with the kinds in equal numbers. By default nine, of any kinds."""
     measured: Calibration | None = None
     """What the software believes of the camera, at its full size. By default it knows the truth."""
+    conditions: Conditions = Conditions()
 
     @property
     def calibrations(self) -> dict[str, Calibration]:
@@ -51,16 +76,21 @@ class SimulatedCell:
 
     @property
     def calibration(self) -> Calibration:
-        if not self.measured:
-            return self.camera.calibration
-        if not self.measured.camera_in_flange:
+        believed = self.camera.calibration
+        if self.measured:
+            believed = self.measured.model_copy(update={"camera": self.measured.camera.scaled(self.scale)})
+        if self.measured and not believed.camera_in_flange:
             raise WoodenCubeError("That calibration is of a fixed camera. Make one with cube-capture calibrate --sim.")
-        lens = self.measured.camera.scaled(self.scale)
-        return self.measured.model_copy(update={"camera": lens})
+        if believed.camera_in_flange and (error_mm := self.conditions.mount_error_mm):
+            error = fixed_error(error_mm, error_mm * _MOUNT_DEG_PER_MM, np.random.default_rng([self.seed, 9]))
+            mount = Xyzabc.from_pose(believed.camera_in_flange.pose @ error)
+            believed = believed.model_copy(update={"camera_in_flange": mount})
+        return believed.model_copy(update={"board_z_mm": None}) if self.conditions.slope_deg else believed
 
     def record(self, out: Path) -> list[Frame]:
         """Record, and write the true labels to ``truth/``."""
         stock = f", {self.cubes} cubes" if self.cubes else ""
+        stock += f", {self.conditions}" if self.conditions != Conditions() else ""
         truth = Truth(repr((self.seed, self.camera.calibration)) + stock, self.camera.true_labels)
         return record(self.cell, self.calibrations, self.camera, self, out, truth)
 
@@ -93,9 +123,14 @@ class SimulatedCell:
     def scene(self, scene: str) -> Scene:
         """The arrangement of a recorded scene, by its name."""
         seed = int(np.random.SeedSequence([self.seed, scene_number(scene)]).generate_state(1)[0])
-        count = self.cubes or 9
-        half_mm = max(150, 36 * count**0.5)
-        return random_scene(seed, count, (half_mm, half_mm), centre_mm=self.cell.sweep.centre_mm, even=bool(self.cubes))
+        centre_mm = self.cell.sweep.centre_mm
+        if self.conditions.parts:
+            laid = mixed_scene(seed, self.conditions.parts, _MIXED_KINDS, centre_mm=centre_mm)
+        else:
+            count = self.cubes or 9
+            half_mm = max(150, 36 * count**0.5)
+            laid = random_scene(seed, count, (half_mm, half_mm), centre_mm=centre_mm, even=bool(self.cubes))
+        return replace(laid, table=Table(_PLAIN_TABLE)) if self.conditions.plain_table else laid
 
 
 @contextmanager
@@ -108,6 +143,7 @@ def simulated_cell(
     over_cubes: bool = False,
     cubes: int | None = None,
     calibration: Path | None = None,
+    conditions: Conditions | None = None,
     progress: Progress = lambda items, title: iter(items),
 ) -> Iterator[SimulatedCell]:
     """``scale`` resizes the images and keeps the view. ``seed`` chooses the arrangements and the wood.
@@ -116,6 +152,8 @@ def simulated_cell(
     in place of the true one.
     """
     measured = CalibrationFile.load(calibration).calibration if calibration else None
+    conditions = conditions or Conditions()
+    tallest_mm = max(CATALOGUE[kind].height_mm for kind in _MIXED_KINDS) if conditions.parts else None
     start_rad = np.radians(_OVER_BOARD_DEG if over_cubes else _HOME_DEG)
     with SimulatedController(start_rad, protocol=protocol, speedup=speedup) as controller:
         cell = Cell(
@@ -124,13 +162,15 @@ def simulated_cell(
             rig=Rig(camera=Xyzabc(X=55, Y=0, Z=80, A=90, B=0, C=0)),
             target=Target(columns=13, rows=11, square_mm=30, marker_mm=20, dictionary="DICT_4X4_100"),
             sweep=Sweep(
-                centre_mm=(500, 0),
+                centre_mm=_CENTRE_MM,
                 offsets_mm=tuple((x, y) for x in (-35, 0, 35) for y in (-35, 0, 35)),
                 yaws_deg=(-45, -20, 0, 20, 45),
+                tilts_deg=tuple(sorted({conditions.tilt_deg * share for share in (0, -1, -0.5, 0.5, 1)})),
                 exposures_us=(6000, 4000, 8000),
                 gains_db=(0, 2),
                 aperture=4,
-                cube_edge_mm=50,
+                cube_edge_mm=None if conditions.parts else 50,
+                tallest_part_mm=tallest_mm,
                 arrangements=2,
                 views=6,
             ),
@@ -139,8 +179,23 @@ def simulated_cell(
                 Focus(name="far", heights_mm=(680, 720), calibration=Path("far.json")),
             ),
         )
-        camera = SimulatedCamera(true_calibration(scale), lambda: controller.base_T_flange, seed)
-        world = SimulatedCell(cell, controller, camera, scale, seed, progress, cubes, measured)
+        noise_mm = conditions.pose_noise_mm
+        camera = SimulatedCamera(
+            true_calibration(scale), lambda: _truly(controller.base_T_flange, noise_mm, seed), seed
+        )
+        if conditions.slope_deg:
+            base_T_table = sloping_table((*_CENTRE_MM, 0), conditions.slope_deg, np.random.default_rng([seed, 10]))
+            base_T_table[:3, 3] -= base_T_table[:3, :2] @ _CENTRE_MM  # The sweep's centre stays where it is.
+            camera.base_T_table = base_T_table
+        world = SimulatedCell(cell, controller, camera, scale, seed, progress, cubes, measured, conditions)
         if over_cubes:
             world.arrange("scene_1")
         yield world
+
+
+def _truly(base_T_flange: Pose, noise_mm: float, seed: int) -> Pose:
+    """Where the flange is when the arm reports a pose. Like a real arm, it errs alike each time that it is there."""
+    if not noise_mm:
+        return base_T_flange
+    rng = np.random.default_rng([seed, zlib.crc32(np.rint(base_T_flange * 10).astype(np.int64).tobytes())])
+    return base_T_flange @ random_error(noise_mm, noise_mm * _NOISE_DEG_PER_MM, rng)

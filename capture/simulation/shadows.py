@@ -40,7 +40,7 @@ class Shadows:
         flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
         above_mm = cv2.warpAffine(self.heights_mm, to_cells, shape[::-1], flags=flags)
         z_mm = frame[2, 2] + frame[0, 2] * np.arange(shape[1]) + frame[1, 2] * np.arange(shape[0])[:, None]
-        lamp = (above_mm <= z_mm).astype(np.float32)
+        lamp = np.array(above_mm <= z_mm, np.float32)
         if lamp.min() == lamp.max():
             return lamp
         across, down = (_ON_PARTS_SOFTNESS_MM / np.linalg.norm(frame[:2], axis=1)).tolist()
