@@ -34,7 +34,9 @@ class Stencil:
         """The share of each pixel (H, W) that lies within the outline."""
         inside_mm = sample(self.inside_mm, texels(slopes, self.sheet.homography(view)))
         across, down = (cv2.Sobel(inside_mm, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
-        return np.asarray(np.clip(0.5 + inside_mm / (cv2.magnitude(across, down) + 1e-6), 0, 1), np.float32)
+        # Not cv2.magnitude: its last bit depends on where the arrays lie in memory, so renders would not repeat.
+        mm_per_px = np.sqrt(across * across + down * down)
+        return np.asarray(np.clip(0.5 + inside_mm / (mm_per_px + 1e-6), 0, 1), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
