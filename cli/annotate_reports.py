@@ -80,7 +80,7 @@ def _write_corrected(root: Path, calibration: Calibration, twists: Floats, views
     unmeasured = dict.fromkeys(Errors.model_fields, 0.0)
     error_mm, error_deg = np.array([spread_mm, np.degrees(spread_rad)]) / np.sqrt(len(twists))
     file = CalibrationFile(
-        **dict(calibration) | {mount: corrected},
+        **dict(calibration.model_copy(update={mount: corrected})),
         scatter_mm=spread_mm,
         errors=Errors(**unmeasured | {"camera_mm": error_mm, "camera_deg": error_deg}),
         target=Target(columns=4, rows=3, square_mm=1),

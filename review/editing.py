@@ -138,9 +138,12 @@ class Editor:
             return [], []
         solution, parts = SceneSolution.load(solution_path(self._dataset.root, name)), defaultdict(list)
         projection = Projection(solution)
+        # From this corner, a part's long side comes first when going clockwise on the screen.
+        starts = np.array([part.size_mm[0] > part.size_mm[1] for part in solution.parts], int)
         for solved in solution.views:
             tops = projection.tops(solved)
-            first_corners = dict(zip(tops.parts.tolist(), tops.quads_px[:, 0], strict=True))
+            corners_px = tops.quads_px[np.arange(len(tops.parts)), starts[tops.parts]]
+            first_corners = dict(zip(tops.parts.tolist(), corners_px, strict=True))
             for tile in self._tiles_in(solved.stem) if solved.stem in self._catalogue.images else ():
                 if (index := tile.label.cube) is None or index >= len(solution.parts):
                     continue

@@ -76,7 +76,7 @@ class Tile(Place):
     """``turns`` are the quarter turns that show a part the same way up in all its views."""
 
     label: Box
-    turns: int = 0
+    turns: int | None = None
 
 
 class Verdict(BaseModel):

@@ -8,11 +8,12 @@ import numpy as np
 
 from woodencube.dataset.images import image_header, read_image
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.boxes import box_to_quad, canonical_quad, envelope, grow, quad_to_box, xyxy_to_quad
+from woodencube.geometry.boxes import box_to_quad, canonical_quad, envelope, quad_to_box, xyxy_to_quad
 from woodencube.geometry.raster import crop
 
 _MOST_SIDE_PX = 8192
 _TILE_PX, _TILE_FILL = 160, 0.74
+_OBLONG = 1.2  # a lesser ratio of the sides may be a square in perspective
 _OUTLINE = (60, 230, 140)
 _SNAP_PASSES = ((0.15, 1 / 120, 8), (0.03, 1 / 400, 0.8))  # reach and step in short sides, and turn in degrees
 
@@ -37,15 +38,16 @@ def picture(path: Path) -> bytes:
     return _jpeg(crop(image, whole, max(width, height) / _MOST_SIDE_PX).values, 96)
 
 
-def tile(path: Path, quad: Floats, turns: int = 0) -> bytes:
-    """A label turned upright, with its outline and some of its surroundings."""
-    quad = np.roll(canonical_quad(quad), -turns, axis=0)
+def tile(path: Path, quad: Floats, turns: int | None = None) -> bytes:
+    """A label turned upright, with its outline and some of its surroundings. With no ``turns``, it lies lengthwise."""
+    quad = np.roll(canonical_quad(quad), -(turns or 0), axis=0)
     sides_px = np.maximum(np.linalg.norm(quad[1:3] - quad[:2], axis=1), 1)
-    if sides_px[1] > 1.2 * sides_px[0]:
+    if turns is None and sides_px[1] > _OBLONG * sides_px[0]:
         quad, sides_px = np.roll(quad, -1, axis=0), sides_px[::-1]
     scale = _TILE_FILL * _TILE_PX / sides_px.max()
     upright = xyxy_to_quad(np.concatenate([-sides_px, sides_px]) * scale / 2 + _TILE_PX / 2) - 0.5
-    patch = crop(pixels_of(path), grow(envelope(quad), 0.3) + sides_px.max() / 2 * np.array([-1, -1, 1, 1]), 1 / scale)
+    reach_px = np.hypot(_TILE_PX, _TILE_PX) / 2 / scale  # of the tile's corners, whichever way it is turned
+    patch = crop(pixels_of(path), envelope(quad) + reach_px * np.array([-1, -1, 1, 1]), 1 / scale)
     cells = (quad - patch.xyxy_px[:2]) / patch.cell_px - 0.5
     warp = cv2.getPerspectiveTransform(cells.astype(np.float32), upright.astype(np.float32))
     face = np.asarray(cv2.warpPerspective(patch.values, warp, (_TILE_PX, _TILE_PX)), np.uint8)

@@ -48,7 +48,9 @@ def routes(catalogue: Catalogue, assistant: Assistant) -> APIRouter:
         return Response(pictures.picture(catalogue.image(stem)), media_type="image/jpeg")
 
     @api.get("/tile")
-    def tile(stem: str, xy: Annotated[list[Pixels], Query(min_length=8, max_length=8)], turns: int = 0) -> Response:
+    def tile(
+        stem: str, xy: Annotated[list[Pixels], Query(min_length=8, max_length=8)], turns: int | None = None
+    ) -> Response:
         jpeg = pictures.tile(catalogue.image(stem), np.reshape(xy, (4, 2)), turns)
         return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
 

@@ -97,7 +97,7 @@ class _Matcher:
         shape = (solved.camera.height, solved.camera.width)
         boxes = clip_to_image(np.array([_box_of(prompt) for prompt in prompts]), shape)
         envelopes = self._envelopes(solved)
-        if not len(seen := np.flatnonzero(np.isfinite(envelopes).all(axis=2).any(axis=1))):
+        if not len(seen := np.flatnonzero(np.any(np.isfinite(envelopes).all(axis=2), axis=1))):
             return {}
         ious, costs = _compared(boxes, envelopes[seen])
         costs += _HIDDEN_COST * ~np.isin(seen, self._projection.tops(solved).parts)

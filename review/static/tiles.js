@@ -9,7 +9,8 @@ import { DOUBTED } from "./state.js";
 /** @param {Tile} tile */
 export function tileElement({ stem, label, turns }) {
   const corners = label.quad.flat().map((value) => ["xy", value.toFixed(2)]);
-  const src = address("tile", [["stem", stem], ["turns", String(turns)], ...corners]);
+  const turned = turns === null ? [] : [["turns", String(turns)]];
+  const src = address("tile", [["stem", stem], ...turned, ...corners]);
   const doubted = label.doubt >= DOUBTED && !label.accepted;
   const mark = label.accepted ? "✓" : doubted ? label.doubt.toFixed(2) : "";
   return make(

@@ -18,6 +18,6 @@
 /** @typedef {{box?: number[], inside?: Point[], outside?: Point[]}} Ask */
 /** @typedef {{label: Box, mask: Point[][], hull: Point[]}} Answer */
 /** @typedef {{stem: string, index: number, revision: string}} Place */
-/** @typedef {Place & {label: Box, turns: number}} Tile */
+/** @typedef {Place & {label: Box, turns: number | null}} Tile */
 /** @typedef {[stem: string, state: string, doubt: number, reason: string]} Row */
 export {};
