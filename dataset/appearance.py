@@ -29,7 +29,7 @@ class Appearance:
 
     colour_rgb: Floats
     table_rgb: Floats
-    """The usual colour of the same images, which tells of the light and the exposure."""
+    """The usual colour of the scene's images at the same exposure, which tells of the light."""
     gloss: float
     """How far the lightness strays from view to view, against the table's, in log levels."""
     coverage: float

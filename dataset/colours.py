@@ -1,4 +1,4 @@
-"""Whether two parts differ in colour, whatever the exposure, the shadows, the gloss and the tone of their wood."""
+"""Whether two parts differ in colour, whatever the shadows, the gloss and the tone of their wood."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,9 @@ _WOOD_HUE_DEG, _WOOD_SATURATION = (15, 48), (0.15, 0.7)  # pine to beech; yellow
 _GREY_SATURATION = 0.2  # a table below this is taken as grey, so that its tint is that of the light
 # Tolerances, in log levels and as a share of the saturation. Gloss and shadows change saturation more than hue.
 _HUE, _SATURATION = (0.10, 0.13), (0.12, 0.3)
-_LIGHTNESS, _WOOD_LIGHTNESS = 0.42, 0.8  # a shadow is 0.3, and white against middle grey 0.6
+_LIGHTNESS = 0.4  # a shadow is 0.3, and white against middle grey 0.5
+_WOOD_LIGHTNESS, _WOOD_TONE = 0.6, 0.3  # pieces of one wood differ this much in lightness and in saturation
+_MOST_EXPOSURE = 0.65  # four times the light; two tables that differ by more are of different shades
 
 
 @dataclass(frozen=True)
@@ -40,20 +42,25 @@ class Colour:
 
 
 def colour_distance(parts: tuple[Colour, Colour], tables: tuple[Colour, Colour], gloss: float) -> float:
-    """Above 1 for different colours. A difference counts only as far as the two tables do not share it.
+    """Above 1 for different colours at one exposure. A tint that two grey tables show too is put down to the light.
 
     ``gloss`` is how much the parts' lightness changes from view to view.
     """
     first, second = parts
-    plain = first.lightness - second.lightness
-    relative = plain - (tables[0].lightness - tables[1].lightness)
-    lightness = min(abs(plain), abs(relative)) if plain * relative > 0 else 0
+    lightness = abs(first.lightness - second.lightness)
     if first.is_wood and second.is_wood:
-        return lightness / (_WOOD_LIGHTNESS + gloss)
+        return math.hypot(lightness / (_WOOD_LIGHTNESS + gloss), abs(first.chroma - second.chroma) / _WOOD_TONE)
     chroma = _chroma_distance(first.chroma, second.chroma)
     if all(abs(table.chroma) < _GREY_SATURATION for table in tables):
         chroma = min(chroma, _chroma_distance(first.chroma - tables[0].chroma, second.chroma - tables[1].chroma))
     return max(chroma, lightness / (_LIGHTNESS + gloss))
+
+
+def may_be_one_table(first: Colour, second: Colour) -> bool:
+    """Whether two colours differ by no more than exposure explains."""
+    return (
+        abs(first.lightness - second.lightness) < _MOST_EXPOSURE and _chroma_distance(first.chroma, second.chroma) < 1
+    )
 
 
 def _chroma_distance(first: complex, second: complex) -> float:

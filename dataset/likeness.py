@@ -3,13 +3,14 @@
 Every distance is in units of its tolerance, so two parts are alike if it is below ``ALIKE``.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
 import numpy as np
 
-from woodencube.dataset.appearance import CELLS, CUT, HOLE, Appearance
+from woodencube.dataset.appearance import CELLS, CUT, HOLE, PRINT, Appearance
 from woodencube.dataset.colours import Colour, colour_distance
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import convex_hull, directions
@@ -26,6 +27,7 @@ _EQUAL_AREA = 1.06  # an outline's errors change the area of a rectangle round i
 _DISTINCT_RAD = np.radians(10)
 # The side of a window in cells, and how many cells in it must contradict each other. A groove is six cells wide.
 _CUT_CELLS, _HOLE_CELLS, _PRINT_CELLS, _NOTCH_CELLS = (7, 7.0), (3, 1.5), (3, 2.0), (5, 6.0)
+_CONFIRMING = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,10 @@ class Descriptor:
         # A hole's place depends on the view, and a groove's end may or may not show as a notch.
         grooved = _widened(self.present[[CUT, HOLE]].max(axis=0))
         notch = self.solid.clip(0) * (1 - 2 * grooved).clip(0)
-        return np.array([cut, 1 - _widened(1 - hole), printed, notch], np.float32)
+        # A hole that goes right through shows the table. As that differs, it is seen as a cut, a hole or print.
+        unprinted, unholed = ((1 - 2 * _widened(self.present[each])).clip(0) for each in (PRINT, HOLE))
+        hole, uncut = 1 - _widened(1 - hole), (1 - 2 * self.present[CUT]).clip(0)
+        return np.array([cut * unprinted * unholed, hole * unprinted, printed * uncut, notch], np.float32)
 
     def quarter_turned(self) -> "Descriptor":
         """In the frame that is turned by 90° more."""
@@ -118,12 +123,23 @@ def size_distance(first: Descriptor, second: Descriptor) -> float:
     )
 
 
-def body_distance(first: Descriptor, second: Descriptor) -> float:
-    """By size, height, convex hull and colour: all that even a poor view of a part gives."""
-    distance = size_distance(first, second)
+def typicality(parts: Sequence[Descriptor]) -> Floats:
+    """For each part, about how many of them have its size."""
+    sizes_mm = np.reshape([(*sorted(each.sides_mm), each.height_mm) for each in parts], (-1, 3))
+    least, share = np.transpose([_SIDE, _SIDE, _HEIGHT])
+    gaps = (sizes_mm[:, None] - sizes_mm) / (least + share * sizes_mm)
+    return np.asarray(np.exp(-np.square(gaps).sum(axis=2)).sum(axis=1))
+
+
+def body_distance(first: Descriptor, second: Descriptor, slack: float = 1) -> float:
+    """By size, height, convex hull and colour: all that even a poor view of a part gives.
+
+    ``slack`` multiplies the tolerances of the lengths.
+    """
+    distance = size_distance(first, second) / slack
     if distance > ALIKE:
         return distance
-    tolerances = _REACH[0] + _REACH[1] * (first.reach_mm + second.reach_mm) / 2
+    tolerances = slack * (_REACH[0] + _REACH[1] * (first.reach_mm + second.reach_mm) / 2)
     distance = max(distance, float((np.abs(first.reach_mm - second.reach_mm) / tolerances).max()))
     if (a := first.appearance) and (b := second.appearance):
         colours: tuple[Colour, Colour] = a.colour, b.colour
@@ -151,8 +167,15 @@ def unconfirmed(first: Descriptor, second: Descriptor) -> float:
 
 
 def mismatch(first: Descriptor, second: Descriptor) -> float:
-    """A finer measure that counts faint evidence too, to choose among turns and groups that are all alike."""
-    return float(((first.evidence - second.evidence) ** 2).sum() + ((first.solid - second.solid) ** 2).sum()) / 4
+    """A finer measure, to choose among turns and groups that are all alike: the cells that contradict each other.
+
+    Those in which both tops have something count a little in favour.
+    """
+    products = first.evidence * second.evidence
+    confirmed = products[(first.evidence > 0) & (second.evidence > 0)].sum()
+    return float(
+        -products.clip(None, 0).sum() - _CONFIRMING * confirmed + np.square(first.solid - second.solid).sum() / 4
+    )
 
 
 def _least_rectangles_rad(outline_mm: Floats) -> list[float]:

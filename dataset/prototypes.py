@@ -33,7 +33,7 @@ class Prototype:
             self._looked_at += 1
             appearance = Appearance(
                 _mixed(appearance.colour_rgb, new.colour_rgb, 1 / self._looked_at),
-                _mixed(appearance.table_rgb, new.table_rgb, 1 / self._looked_at),
+                new.table_rgb,  # the next scene is most likely on the latest table
                 appearance.gloss + (new.gloss - appearance.gloss) / self._looked_at,
                 max(appearance.coverage, new.coverage),
                 self._votes / np.maximum(self._weights, 1e-6),
@@ -66,7 +66,7 @@ def part_turns(part: Part) -> list[Descriptor]:
     return turns_of(np.array(part.outline_mm, float), part.top_mm - part.base_mm, Appearance.decode(part.appearance))
 
 
-def matches(turns: Sequence[Descriptor], prototypes: Iterable[Prototype]) -> list[Match]:
+def matches(turns: Sequence[Descriptor], prototypes: Iterable[Prototype], slack: float = 1) -> list[Match]:
     """With each prototype that the part may belong to: those that are alike first, and the best first among them."""
     found = []
     for prototype in prototypes:
@@ -74,7 +74,7 @@ def matches(turns: Sequence[Descriptor], prototypes: Iterable[Prototype]) -> lis
         tried = [
             Match(prototype, turned, body, face_distance(turned, mean), mismatch(turned, mean))
             for turned in turns
-            if (body := body_distance(turned, mean)) < ALIKE
+            if (body := body_distance(turned, mean, slack)) < ALIKE
         ]
         if tried:
             found.append(min(tried, key=lambda each: _rank(each, _NEEDLESS_TURN * bool(each.turned.turn_rad))))

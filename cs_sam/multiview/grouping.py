@@ -1,10 +1,12 @@
 """Giving each part that nobody has named the class of those that look like it, or a placeholder."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from woodencube.dataset.likeness import ALIKE, Descriptor, body_distance, face_distance, unconfirmed
+from woodencube.dataset.exposure import brightened, exposure_change
+from woodencube.dataset.likeness import ALIKE, Descriptor, body_distance, face_distance, typicality, unconfirmed
 from woodencube.dataset.prototypes import Match, Prototype, learn, matches, part_turns
 from woodencube.dataset.solutions import Part, SceneSolution, is_unnamed, solution_path, solved_scenes
 
@@ -12,8 +14,13 @@ BADLY_SEEN = "the part was not seen well enough to be sure of its class"
 TWO_LIKENESSES = "the part looks like two classes"
 _DOUBT = 0.6  # enough to be shown for review
 _CLEAR_LEAD = 8.0  # of mismatch, by which the best group must beat the next: eight cells that contradict each other
+_CLEAR_BODY_LEAD = 0.4  # of the tolerances for size and colour, which does as well
 _OUTVOTED = 5  # a prototype with this many times fewer parts than its double is a slip in naming
-_BADLY_SEEN_ALIKE = 2 * ALIKE  # a poor view's evidence is poor too, and is no reason for another group
+# How far a top may be from that of a young group, and of an established one, and still join it. Beyond ``ALIKE`` it is
+# doubted. The more parts a group has, the likelier a near miss is a poor measurement, and not the first of a new class.
+_MOST_FACE, _MOST_BADLY_SEEN_FACE = (ALIKE, 1.3 * ALIKE), (2 * ALIKE, 4 * ALIKE)
+_ESTABLISHED = 6  # parts
+_ROUGH_SLACK = 2.0  # times the tolerances of size, for a part that was badly seen or whose fit is doubted
 
 
 class Grouper:
@@ -25,12 +32,13 @@ class Grouper:
         self._read: dict[str, tuple[int, set[tuple[str, bool]]]] = {}
 
     def group(self, solution: SceneSolution) -> None:
-        """Name the parts whose name is empty, and turn each part's frame to the heading that its group has."""
+        """Name the parts whose name is empty. Each part takes its group's heading, and the groups' exposure."""
         self._read_stored()
         present = [(part, part_turns(part)) for part in solution.parts if not part.gone]
+        if change := exposure_change([turns for _, turns in present], [each.mean for each in self._prototypes]):
+            present = [(part, _brighten(part, turns, change)) for part, turns in present]
         self._note_numbers(solution)
-        # Parts that were seen well go first, so that they start the groups.
-        for part, turns in sorted(present, key=lambda each: (not each[0].name, not each[1][0].well_seen)):
+        for part, turns in _in_order(present):
             if not part.name:
                 match = self._name(part, turns)
             elif part.name_doubts:
@@ -43,6 +51,8 @@ class Grouper:
     def _name(self, part: Part, turns: list[Descriptor]) -> Match | None:
         found = [each for each in matches(turns, self._prototypes) if _may_join(each)]
         part.named_by = "looks"
+        if stretched := not found and _is_rough(part, turns):
+            found = [each for each in matches(turns, self._prototypes, _ROUGH_SLACK) if _may_join(each)]
         if not found:
             self._last_number += 1
             part.name = f"unnamed-{self._last_number}"
@@ -51,9 +61,9 @@ class Grouper:
         # A class that a person has named or dismissed stands for the placeholders that look the same.
         best = next((each for each in found if _is_decided(each.prototype) and _same(each, found[0])), found[0])
         part.name, part.dismissed = best.prototype.name, best.prototype.dismissed
-        if doubt := _doubt(best, found):
+        if doubt := BADLY_SEEN if stretched else _doubt(best, found):
             part.name_doubts = part.name_doubts | {doubt: _DOUBT}
-        else:
+        if not (part.name_doubts or part.pose_doubts):
             best.prototype.add(best.turned)
         return best
 
@@ -82,10 +92,23 @@ class Grouper:
         self._last_number = max(self._last_number, max(numbers, default=0))
 
 
+def _is_rough(part: Part, turns: list[Descriptor]) -> bool:
+    return bool(part.pose_doubts) or not turns[0].well_seen
+
+
+def _in_order(parts: list[tuple[Part, list[Descriptor]]]) -> list[tuple[Part, list[Descriptor]]]:
+    """Named parts first. Then those that were measured well and have a usual size, so that they start the groups."""
+    usual = typicality([turns[0] for _, turns in parts]).tolist()
+    order = sorted(range(len(parts)), key=lambda i: (not parts[i][0].name, _is_rough(*parts[i]), -usual[i]))
+    return [parts[index] for index in order]
+
+
 def _may_join(match: Match) -> bool:
-    if not match.turned.well_seen:
-        return match.face < _BADLY_SEEN_ALIKE
-    return match.alike and (match.prototype.mean.well_seen or unconfirmed(match.turned, match.prototype.mean) < ALIKE)
+    turned, mean = match.turned, match.prototype.mean
+    young, established = _MOST_FACE if turned.well_seen else _MOST_BADLY_SEEN_FACE
+    if match.face >= (established if match.prototype.count >= _ESTABLISHED else young):
+        return False
+    return not turned.well_seen or mean.well_seen or unconfirmed(turned, mean) < ALIKE
 
 
 def _is_decided(prototype: Prototype) -> bool:
@@ -115,9 +138,15 @@ def _doubt(best: Match, found: list[Match]) -> str | None:
             continue
         if not turned.well_seen:
             return BADLY_SEEN
-        if rival.mismatch < best.mismatch + _CLEAR_LEAD:
+        if rival.mismatch < best.mismatch + _CLEAR_LEAD and rival.body < best.body + _CLEAR_BODY_LEAD:
             return TWO_LIKENESSES
     return None
+
+
+def _brighten(part: Part, turns: list[Descriptor], change: float) -> list[Descriptor]:
+    if appearance := turns[0].appearance:
+        part.appearance = brightened(appearance, change).encode()
+    return [replace(each, appearance=each.appearance and brightened(each.appearance, change)) for each in turns]
 
 
 def _turn(part: Part, turned: Descriptor) -> None:

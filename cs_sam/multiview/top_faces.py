@@ -18,6 +18,7 @@ _TEXELS = (32, 72)  # along the side of a square face: as many as the pixels, wi
 _MARGIN = 0.1  # of the face's side: room for the parallax of a groove's floor
 _KNOTS = 4  # points along each side that go through the lens model; the texels between them are interpolated
 _HIGHER_MM = 3.0  # heights are good to 2 mm, so a neighbour that is higher by less hides nothing
+_HIDING_MARGIN_MM = 1.5  # round what a higher part hides, for the error of its outline
 _SHIFT = 4  # fractional bits of the points that OpenCV draws
 
 
@@ -36,6 +37,8 @@ class TopFace:
     texel_mm: Floats
     """Along x and y. They are nearly equal."""
     pixel_mm: float
+    overshadowed: bool
+    """A higher part stands near, whose shadow may fall on the face."""
 
     @property
     def leans(self) -> Floats:
@@ -50,6 +53,7 @@ def top_faces(parts: Sequence[Part], shots: Sequence[tuple[Rgb, View]]) -> Itera
     polygons = [part.polygon_mm for part in parts]
     places = np.array([part.top_centre_mm for part in parts])
     radii = np.array([np.hypot(*part.size_mm[:2]) / 2 for part in parts])
+    bases_mm = np.array([part.base_mm for part in parts])
     present = np.array([not part.gone for part in parts])
     probes = np.array([_grid_mm(part, 0.8 * part.size_mm[:2], 3).reshape(-1, 3) for part in parts])
     shares = np.reshape([_in_image(view, probes).mean(axis=1) for _, view in shots], (len(shots), len(parts)))
@@ -57,7 +61,8 @@ def top_faces(parts: Sequence[Part], shots: Sequence[tuple[Rgb, View]]) -> Itera
     for index, part in enumerate(parts):
         rises = places[:, 2] - part.top_mm
         reach = radii + radii[index] + 2 * _MOST_LEAN * rises
-        near = present & (rises > _HIGHER_MM) & (np.linalg.norm(places[:, :2] - places[index, :2], axis=1) < reach)
+        above = (rises > _HIGHER_MM) | (bases_mm > (part.base_mm + part.top_mm) / 2)
+        near = present & above & (np.linalg.norm(places[:, :2] - places[index, :2], axis=1) < reach)
         higher = [(parts[other], polygons[other]) for other in np.flatnonzero(near).tolist()]
         ranked = _ranked(positions - places[index], shares[:, index])
         yield _rectified(part, higher, {each: shots[each] for each in ranked}) if ranked and not part.gone else None
@@ -122,8 +127,8 @@ def _rectified(part: Part, higher: list[tuple[Part, Floats]], shots: dict[int, t
         x, y = (np.asarray(down @ knots_px[..., axis] @ across.T, np.float32) for axis in (0, 1))
         shown = (x >= 0) & (y >= 0) & (x <= image.shape[1] - 1) & (y <= image.shape[0] - 1)
         if higher:
-            hidden = [_hidden_mm(*each, view, part.top_mm) for each in higher]
-            shown &= ~filled([part.to_own(each) for each in hidden])
+            hidden = filled([part.to_own(_hidden_mm(*each, view, part.top_mm)) for each in higher])
+            shown &= cv2.distanceTransform((~hidden).astype(np.uint8), cv2.DIST_L2, 3) > _HIDING_MARGIN_MM / texel_mm[0]
         if (shown & inside).sum() > _LEAST_SEEN * inside.sum():
             images.append(_sampled(image, x, y, float(texel_mm.mean() / pixel_mm)))
             used.append(index)
@@ -133,7 +138,7 @@ def _rectified(part: Part, higher: list[tuple[Part, Floats]], shots: dict[int, t
             break
     if not images:
         return None
-    return TopFace(used, images, seen, np.array(cameras_mm), inside, box, texel_mm, pixel_mm)
+    return TopFace(used, images, seen, np.array(cameras_mm), inside, box, texel_mm, pixel_mm, overshadowed=bool(higher))
 
 
 def _interpolation(count: int) -> Floats:
