@@ -116,9 +116,9 @@ def run(
             warn(f"No image for {count(len(unused), 'prompt file')}: {some(unused)}")
     labeller, scene_labeller = Labeller(annotator, dataset), SceneLabeller(annotator, dataset, warn)
     # The scenes that give classes come first, so that the parts of the others can take those classes.
-    naming = {job.name for job in scene_jobs if gives_classes(dataset, job)}
+    prompted = {job.name for job in scene_jobs if gives_classes(dataset, job)}
     jobs: list[Job | SceneJob] = [*scene_jobs, *alone]
-    own = sorted(team.share(jobs), key=lambda job: not (isinstance(job, SceneJob) and job.name in naming))
+    own = sorted(team.share(jobs), key=lambda job: not (isinstance(job, SceneJob) and job.name in prompted))
     results = []
     for job in with_progress(own, "Labelling", shown=team.leads):
         if isinstance(job, SceneJob):
@@ -132,7 +132,7 @@ def run(
     if not team.leads:
         return
 
-    renamed = scene_labeller.spread_classes() if naming else set()
+    renamed = scene_labeller.spread_classes() if prompted else set()
     outcomes = [
         attempt(dataset, each.image, partial(Status, each.status), preview=preview)
         if each.image.stem in renamed and each.status is not Status.FAILED
@@ -190,9 +190,9 @@ def _detected_prompts(run: Path, images: Path, device: str | None, shown: bool) 
 )
 def name(dataset: Path, names: tuple[str, ...], dismiss: tuple[str, ...]) -> None:
     """Name groups of parts in every scene and view, such as unnamed-1=Cross. With no names, draw the groups."""
-    from woodencube.cli.annotate_reports import say_groups
+    from woodencube.cli.annotate_reports import say_groups, say_naming
     from woodencube.dataset import Dataset
-    from woodencube.dataset.corrections import finish_correction, left_by_renaming, name_parts
+    from woodencube.dataset.corrections import finish_correction, naming
     from woodencube.dataset.solutions import solved_scenes
 
     if not all("=" in pair for pair in names):
@@ -201,21 +201,15 @@ def name(dataset: Path, names: tuple[str, ...], dismiss: tuple[str, ...]) -> Non
         raise click.ClickException(
             f"{dataset} has no scenes that cube-annotate run has labelled. Rename other labels in cube-annotate review."
         )
-    if names or dismiss:
-        pairs = dict(pair.split("=", 1) for pair in names)
-        named, dismissed = name_parts(Dataset(dataset), pairs, dismiss)
-        if pairs:
-            say(f"{count(named, 'part')} named in all their views")
-            if left := left_by_renaming(Dataset(dataset), pairs):
-                remedy = "cube-annotate review renames those."
-                warn(f"Labels that a person drew keep the old name: in {some(left)}. {remedy}")
-        if dismiss:
-            say(f"{count(dismissed, 'part')} dismissed from all their views")
-            if left := left_by_renaming(Dataset(dataset), dismiss):
-                warn(f"Labels that a person drew stay: in {some(left)}. cube-annotate review deletes those.")
+    pairs, store = dict(pair.split("=", 1) for pair in names), Dataset(dataset)
+    if pairs or dismiss:
+        with naming(store, pairs, dismiss) as done:
+            say_naming(store, done)
+            waiting = say_groups(dataset, draw=True, with_dismissed=True)
     else:
-        finish_correction(Dataset(dataset))
-    if not say_groups(dataset, draw=True, with_dismissed=True):
+        finish_correction(store)
+        waiting = say_groups(dataset, draw=True, with_dismissed=True)
+    if not waiting:
         say("No part is unnamed.")
         say_next("cube-annotate", "review", dataset)
         say_next("cube-dataset", "split", dataset, lead="or:")

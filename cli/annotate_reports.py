@@ -7,14 +7,26 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from woodencube.cli.console import count, say, say_next, warn
+from woodencube.cli.console import count, say, say_next, some, warn
 from woodencube.dataset import Dataset
+from woodencube.dataset.corrections import Correction, left_by_renaming
 from woodencube.dataset.files import text_digest
 from woodencube.dataset.groups import open_groups, write_group_sheet
 from woodencube.dataset.scenes import SceneRecord
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.poses import Xyzabc
+
+
+def say_naming(dataset: Dataset, done: Correction) -> None:
+    if done.names:
+        say(f"{count(done.renamed, 'part')} named in all their views")
+        if left := left_by_renaming(dataset, done.names):
+            warn(f"Labels that a person drew keep the old name: in {some(left)}. cube-annotate review renames those.")
+    if done.dismiss:
+        say(f"{count(done.dismissed, 'part')} dismissed from all their views")
+        if left := left_by_renaming(dataset, done.dismiss):
+            warn(f"Labels that a person drew stay: in {some(left)}. cube-annotate review deletes those.")
 
 
 def say_groups(root: Path, *, draw: bool, with_dismissed: bool = False) -> bool:

@@ -1,6 +1,7 @@
 """Correcting a part once, for every view of its scene. Corrections outlive reruns of the annotator."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -90,35 +91,44 @@ def moved_to(part: Part, view: View, quad_px: Floats) -> Part | None:
     return part.model_copy(update={"x_mm": x_mm, "y_mm": y_mm, "yaw_deg": yaw_deg})
 
 
-def name_parts(dataset: Dataset, names: Mapping[str, str], dismiss: Collection[str] = ()) -> tuple[int, int]:
+@contextmanager
+def naming(dataset: Dataset, names: Mapping[str, str], dismiss: Collection[str] = ()) -> Iterator[Correction]:
     """Rename classes, such as the placeholder groups, and dismiss others, in every solved scene.
 
-    A dismissed group that is named comes back. Returns how many parts were named, and how many dismissed.
+    A dismissed group that is named comes back. All is done before the block starts, but counts as unfinished until
+    it ends. So asking for the same again, after an interruption in the block, does not swap two names back.
     """
     names, dismiss = {old: class_name(new) for old, new in names.items()}, sorted(set(dismiss))
     with dataset.lock:
-        if (resumed := finish_correction(dataset)) and (resumed.names, resumed.dismiss) == (names, dismiss):
-            return resumed.renamed, resumed.dismissed
-        scenes = read_solutions(dataset.root)
-        present = {part.name for solution in scenes.values() for part in solution.parts}
-        named_before = {old for old, new in names.items() if is_unnamed(old) and new in present}
-        unwanted = {*dismiss, *(old for old, new in names.items() if new in dismiss and new not in present)}
-        if missing := sorted({*names, *(set(dismiss) - set(names.values()))} - present - named_before):
-            raise WoodenCubeError(
-                f"No part is called {', '.join(missing)}. There are: {', '.join(sorted(present)) or 'none'}."
-            )
-        correction = Correction(scenes={}, names=names, dismiss=dismiss)
-        for scene, solution in scenes.items():
-            for part in solution.parts:
-                if (old := part.name) in names:
-                    _name(part, names[old])
-                    correction.scenes[scene] = solution
-                    correction.renamed += not part.gone
-                if old in unwanted:
-                    part.dismissed, correction.scenes[scene] = True, solution
-                    correction.dismissed += not part.gone
-        make_correction(dataset, correction)
-    return correction.renamed, correction.dismissed
+        correction = Correction.load(path) if (path := correction_path(dataset)).exists() else None
+        if not correction or (correction.names, correction.dismiss) != (names, dismiss):
+            finish_correction(dataset)
+            correction = _naming(read_solutions(dataset.root), names, dismiss)
+            correction.save(path)
+        _store(dataset, correction)
+        yield correction
+        path.unlink()
+
+
+def _naming(scenes: dict[str, SceneSolution], names: dict[str, str], dismiss: list[str]) -> Correction:
+    present = {part.name for solution in scenes.values() for part in solution.parts}
+    named_before = {old for old, new in names.items() if is_unnamed(old) and new in present}
+    unwanted = {*dismiss, *(old for old, new in names.items() if new in dismiss and new not in present)}
+    if missing := sorted({*names, *(set(dismiss) - set(names.values()))} - present - named_before):
+        raise WoodenCubeError(
+            f"No part is called {', '.join(missing)}. There are: {', '.join(sorted(present)) or 'none'}."
+        )
+    correction = Correction(scenes={}, names=names, dismiss=dismiss)
+    for scene, solution in scenes.items():
+        for part in solution.parts:
+            if (old := part.name) in names:
+                _name(part, names[old])
+                correction.scenes[scene] = solution
+                correction.renamed += not part.gone
+            if old in unwanted:
+                part.dismissed, correction.scenes[scene] = True, solution
+                correction.dismissed += not part.gone
+    return correction
 
 
 def left_by_renaming(dataset: Dataset, names: Collection[str]) -> list[str]:
@@ -131,21 +141,20 @@ def correction_path(dataset: Dataset) -> Path:
     return dataset.root / "meta" / ".correction.json"
 
 
-def finish_correction(dataset: Dataset) -> Correction | None:
+def finish_correction(dataset: Dataset) -> None:
     """Carry out an interrupted correction, if there is one. Whatever changes a scene's parts does this first."""
-    if not (path := correction_path(dataset)).exists():
-        return None
-    with dataset.lock:
-        if not path.exists():  # it was another process's, and still running
-            return None
-        _carry_out(dataset, correction := Correction.load(path))
-    return correction
+    if (path := correction_path(dataset)).exists():
+        with dataset.lock:
+            if path.exists():  # otherwise it was another process's, and still running
+                _store(dataset, Correction.load(path))
+                path.unlink()
 
 
 def make_correction(dataset: Dataset, correction: Correction) -> None:
     """Store changed solutions and their labels, all or none. The caller holds the lock."""
     correction.save(correction_path(dataset))
-    _carry_out(dataset, correction)
+    _store(dataset, correction)
+    correction_path(dataset).unlink()
 
 
 def project_parts(dataset: Dataset, solution: SceneSolution) -> None:
@@ -183,8 +192,7 @@ def _view(solution: SceneSolution, stem: str) -> SolvedView:
     raise WoodenCubeError(f"{stem!r} is not one of the scene's images.")
 
 
-def _carry_out(dataset: Dataset, correction: Correction) -> None:
+def _store(dataset: Dataset, correction: Correction) -> None:
     for scene, solution in correction.scenes.items():
         project_parts(dataset, solution)
         solution.save(solution_path(dataset.root, scene))
-    correction_path(dataset).unlink()

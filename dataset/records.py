@@ -73,7 +73,7 @@ class Origin(BaseModel, extra="forbid"):
     inputs: str
 
 
-class UnfittedPlace(BaseModel, frozen=True, extra="forbid"):
+class UnfittedPlace(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """A circle in an image, round something that may be a part and has no label."""
 
     x_px: float

@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from woodencube.dataset import Label
-from woodencube.dataset.corrections import correct_cube, finish_correction, moved_to, name_parts
+from woodencube.dataset.corrections import correct_cube, finish_correction, moved_to, naming
 from woodencube.dataset.files import file_digest
 from woodencube.dataset.formats.sheets import class_name
 from woodencube.dataset.projection import Projection
@@ -121,8 +121,8 @@ class Editor:
             self._catalogue.scan()
             order = list(self.classes())
             if any(part.name == old for scene in read_solutions(self._dataset.root).values() for part in scene.parts):
-                name_parts(self._dataset, {old: new})
-                self._catalogue.scan()
+                with naming(self._dataset, {old: new}):
+                    self._catalogue.scan()
             for stem in self._catalogue.queue(name=old):
                 held = self._dataset.review(stem)
                 labels = [replace(label, name=new) if label.name == old else label for label in held.labels or ()]

@@ -90,6 +90,13 @@ def test_a_named_part_that_is_not_found_stays_unless_another_has_its_space():
     parts = carried(old, [block(0, 0, (100, 50, 50))])
     assert sorted(part.size_mm[0] for part in parts if not part.gone) == [50, 100]
     assert not parts[2].gone
+    assert all(part.name_doubts or part.pose_doubts for part in parts if not part.gone)
+
+
+def test_a_part_that_comes_out_at_another_size_is_grouped_afresh_and_not_dismissed():
+    old = [block(0, 0, name="unnamed-1"), block(200, 0, name="can", dismissed=True)]
+    parts = carried(old, [block(0, 0, (100, 50, 50)), block(200, 0, (100, 50, 50))])
+    assert [(part.name, part.dismissed) for part in parts] == [("", False)] * 2
 
 
 def test_a_placed_part_stays_where_the_person_put_it_whichever_way_the_new_frame_lies():

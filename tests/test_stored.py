@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from detection_helpers import cube_eval
 from helpers import cube
+from scene_helpers import StandInSolver
 
 from woodencube.capture.calibration import CalibrationFile
 from woodencube.capture.simulation import true_calibration
@@ -52,6 +53,19 @@ def test_reading_changes_no_file_and_a_naming_writes_the_new_version(v1):
         for old, new in zip(labels, dataset.labels(stem), strict=True):
             assert (new.name, new.cube, new.doubt) == (old.name.replace("plain", "flat"), old.cube, old.doubt)
             assert new.quad == pytest.approx(old.quad, abs=0.011)
+    assert dataset.review(STEMS[2]).reviewed
+
+
+def test_a_run_solves_a_scene_once_more_and_keeps_its_names_and_its_review(v1, monkeypatch):
+    dataset = Dataset(v1 / "dataset")
+    before, answer = [dataset.labels(stem) for stem in STEMS], read_solutions(dataset.root)["scene_0001"]
+    answer.parts = [part.model_copy(update={"name": "", "named_by": "looks"}) for part in reversed(answer.parts)]
+    solver = StandInSolver(monkeypatch, {"scene_0001": answer})
+    for said in ("2 images labelled", "2 images unchanged"):
+        assert said in cube(["cube-annotate", "run", str(dataset.root)]).output
+    assert solver.asked == ["scene_0001"]
+    for stem, labels in zip(STEMS, before, strict=True):
+        assert [(each.name, each.cube) for each in dataset.labels(stem)] == [(each.name, each.cube) for each in labels]
     assert dataset.review(STEMS[2]).reviewed
 
 

@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from woodencube.dataset.solutions import Outlier, Part, SceneSolution
+from woodencube.dataset.solutions import Outlier, Part, SceneSolution, is_unnamed
 from woodencube.geometry.arrays import Bools, Floats
 
 _LEAST_REACH_MM = 10.0  # two runs can put one part this far apart, however small it is, if their poses differ
 _MOST_AREA_RATIO = 4  # beyond it two parts at one place are different things, such as a washer on a plate
+_SAME_AREA_RATIO = 1.5  # beyond it one of two fits is wrong, so a name that was given to one may not suit the other
+_RESIZED = {"the part was named when it had been fitted at another size": 0.6}
+_NOT_FOUND = {"the part was not found when its scene was solved again": 0.6}
 
 
 def carry_over(old: SceneSolution, new: SceneSolution) -> None:
@@ -20,7 +23,7 @@ def carry_over(old: SceneSolution, new: SceneSolution) -> None:
             order[matches[index]] = index
             new.parts.append(_merged(before, found[matches[index]]))
         else:
-            new.parts.append(before.model_copy(update={"gone": not _stays(before, found)}))
+            new.parts.append(_not_found(before, found))
     for index, part in enumerate(found):
         if index not in order:
             order[index] = len(new.parts)
@@ -98,19 +101,24 @@ def _reached(parts: list[Part], points_mm: Floats) -> Bools:
     return np.asarray((np.abs(offsets_mm) <= np.array([_reach_mm(part) for part in parts])[:, None]).all(axis=2))
 
 
-def _stays(part: Part, found: list[Part]) -> bool:
-    """Whether a part that was not found keeps its labels: a person vouched for it, and no other has its space."""
+def _not_found(part: Part, found: list[Part]) -> Part:
+    """It keeps its labels if a person placed it. If one named it, it keeps doubted ones while its space is free."""
     if part.placed_by_person:
-        return True
+        return part
     middle_mm = np.array([part.x_mm, part.y_mm, (part.base_mm + part.top_mm) / 2])
     vouched = part.named_by == "person" and not part.dismissed and not part.gone
-    return vouched and not any(other.base_mm < middle_mm[2] and other.holds(middle_mm) for other in found)
+    stays = vouched and not any(other.base_mm < middle_mm[2] and other.holds(middle_mm) for other in found)
+    return part.model_copy(update={"pose_doubts": part.pose_doubts | _NOT_FOUND} if stays else {"gone": True})
 
 
 def _merged(before: Part, part: Part) -> Part:
+    ratio = before.size_mm[:2].prod() / part.size_mm[:2].prod()
+    resized = max(ratio, 1 / ratio) > _SAME_AREA_RATIO and not before.placed_by_person
+    if resized and (before.dismissed or is_unnamed(before.name)):
+        return part  # to be grouped afresh
     if before.named_by == "person" or before.dismissed or not part.name:
-        part.name, part.named_by, part.name_doubts = before.name, before.named_by, before.name_doubts
-        part.dismissed = before.dismissed
+        part.name, part.named_by, part.dismissed = before.name, before.named_by, before.dismissed
+        part.name_doubts = before.name_doubts | (_RESIZED if resized else {})
     if before.placed_by_person:
         # The person's rectangle, in the quarter turn of its frame that the new appearance was measured in.
         quarters = round((part.yaw_deg - before.yaw_deg) / 90) % 4
