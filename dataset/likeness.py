@@ -20,14 +20,17 @@ WELL_SEEN = 0.7
 """The least coverage of a top face that no groove can hide behind."""
 
 # Tolerances, in millimetres and as a share of the length. Each allows for the errors of two measurements.
-_SIDE, _HEIGHT, _REACH = (1.5, 0.025), (3.5, 0.02), (2.2, 0.03)
+_SIDE, _HEIGHT, _REACH = (1.5, 0.025), (2.5, 0.04), (2.2, 0.03)
 _OUTLINE_ERROR_MM = 1.5
 _DIRECTIONS = directions(np.arange(32) * np.pi / 16)
 _EQUAL_AREA = 1.06  # an outline's errors change the area of a rectangle round it by this much
+_FLAT = 0.7  # of the short side; the holes of a part that is higher are dark, on any table
 _DISTINCT_RAD = np.radians(10)
-# The side of a window in cells, and how many cells in it must contradict each other. A groove is six cells wide.
-_CUT_CELLS, _HOLE_CELLS, _PRINT_CELLS, _NOTCH_CELLS = (7, 7.0), (3, 1.5), (3, 2.0), (5, 6.0)
-_CONFIRMING = 0.25
+# For cuts, holes, print and notches: the side of a window in cells, and how many cells in it must contradict each
+# other. A groove is six cells wide.
+_WINDOW_CELLS, _CONTRADICTING_CELLS = np.array([[7, 3, 3, 5], [7, 1.5, 2, 6]], np.float32)[..., None, None]
+_WINDOWS = (np.abs(np.arange(CELLS) - np.arange(CELLS)[:, None]) < _WINDOW_CELLS / 2).astype(np.float32)
+_CONFIRMING = 0.25  # the weight of a cell that agrees, against one that contradicts
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +71,13 @@ class Descriptor:
         # A hole's place depends on the view, and a groove's end may or may not show as a notch.
         grooved = _widened(self.present[[CUT, HOLE]].max(axis=0))
         notch = self.solid.clip(0) * (1 - 2 * grooved).clip(0)
-        # A hole that goes right through shows the table. As that differs, it is seen as a cut, a hole or print.
-        unprinted, unholed = ((1 - 2 * _widened(self.present[each])).clip(0) for each in (PRINT, HOLE))
-        hole, uncut = 1 - _widened(1 - hole), (1 - 2 * self.present[CUT]).clip(0)
-        return np.array([cut * unprinted * unholed, hole * unprinted, printed * uncut, notch], np.float32)
+        hole = 1 - _widened(1 - hole)
+        if self.height_mm < _FLAT * min(self.sides_mm):
+            # A hole in a flat part shows the table. As that differs, it is seen as a cut, a hole or print.
+            unprinted, unholed = ((1 - 2 * _widened(self.present[each])).clip(0) for each in (PRINT, HOLE))
+            uncut = (1 - 2 * self.present[CUT]).clip(0)
+            cut, hole, printed = cut * unprinted * unholed, hole * unprinted, printed * uncut
+        return np.array([cut, hole, printed, notch], np.float32)
 
     def quarter_turned(self) -> "Descriptor":
         """In the frame that is turned by 90° more."""
@@ -149,21 +155,15 @@ def body_distance(first: Descriptor, second: Descriptor, slack: float = 1) -> fl
 
 def face_distance(first: Descriptor, second: Descriptor) -> float:
     """By the worst place where one top surely has something and the other surely has not. Unknown cells agree."""
-    conflicts = (first.present * second.absent + second.present * first.absent).astype(np.float32)
-    return max(
-        _fullest_window(conflict, side) / cells
-        for conflict, (side, cells) in zip(
-            conflicts, (_CUT_CELLS, _HOLE_CELLS, _PRINT_CELLS, _NOTCH_CELLS), strict=True
-        )
-    )
+    conflicts = first.present * second.absent + second.present * first.absent
+    return float((_WINDOWS @ conflicts @ _WINDOWS / _CONTRADICTING_CELLS).max())
 
 
 def unconfirmed(first: Descriptor, second: Descriptor) -> float:
     """Above ``ALIKE`` if one top has a groove where nothing is known of the other."""
     a, b = first.evidence[CUT], second.evidence[CUT]
     lone = a.clip(0) * (1 - 2 * np.abs(b)).clip(0) + b.clip(0) * (1 - 2 * np.abs(a)).clip(0)
-    side, cells = _CUT_CELLS
-    return _fullest_window(lone, side) / (2 * cells)
+    return float((_WINDOWS[CUT] @ lone @ _WINDOWS[CUT]).max() / (2 * _CONTRADICTING_CELLS[CUT].item()))
 
 
 def mismatch(first: Descriptor, second: Descriptor) -> float:
@@ -199,7 +199,3 @@ def _solid(outline_mm: Floats, cells_mm: Floats) -> Floats:
 
 def _widened(values: Floats) -> Floats:
     return np.asarray(cv2.dilate(np.ascontiguousarray(values), np.ones((3, 3), np.uint8)), np.float32)
-
-
-def _fullest_window(values: Floats, side: int) -> float:
-    return float(cv2.boxFilter(values, -1, (side, side), normalize=False, borderType=cv2.BORDER_CONSTANT).max())

@@ -20,8 +20,8 @@ def part_of(block, **fields):
     return Part(outline_mm=outline.tolist(), **place, **fields)
 
 
-def measured(scene, poses, exposure_us=8000):
-    """A scene's parts, with their appearance in these views."""
+def measured(scene, poses, exposure_us=8000, count=None):
+    """A scene's parts, or the first ``count`` of them, with their appearance in these views."""
     calibration, flange, shots = true_calibration(0.3), np.eye(4), []
     camera = SimulatedCamera(calibration, lambda: flange)
     camera.configure(Exposure(exposure_us, 0.0, (1.0, 1.0, 1.0)))
@@ -29,7 +29,7 @@ def measured(scene, poses, exposure_us=8000):
     for pose in poses:
         flange[:] = pose @ np.linalg.inv(calibration.base_T_camera(np.eye(4)))
         shots.append((camera.grab(timeout_s=1), View(calibration.camera, pose)))
-    parts = [part_of(block) for block in scene.blocks]
+    parts = [part_of(block) for block in scene.blocks[:count]]
     for part, appearance in zip(parts, appearances(parts, shots), strict=True):
         part.appearance = appearance
     return parts

@@ -101,6 +101,19 @@ def test_a_thin_part_on_another_is_not_taken_for_its_print(tmp_path):
     assert_one_group_a_kind(grouped(tmp_path, measured(scene, orbit_poses(0, 4))), [scene])
 
 
+def test_print_is_told_apart_at_any_turn(tmp_path):
+    dots_mm = {"blank": [], "one": [(0, 0)], "across": [(-12, -12), (12, 12)], "along": [(-12, -12), (12, -12)]}
+    dice = [Prism(name, 0, 0, 0, rectangle(44, 44), 44, Finish("matte", PAINTS["white"])) for name in dots_mm]
+    scene = mixed_scene(0, 12, dice, table_colour=GREY_TABLE)
+    dots = [
+        replace(die, outline=disc(10, 20, at), base_mm=44, height_mm=0.01, finish=Finish("matte", PAINTS["red"]))
+        for die in scene.blocks
+        for at in dots_mm[die.kind]
+    ]
+    parts = measured(replace(scene, blocks=(*scene.blocks, *dots)), orbit_poses(0, 4), count=len(scene.blocks))
+    assert_one_group_a_kind(grouped(tmp_path, parts), [scene])
+
+
 def test_parts_that_no_view_shows_have_no_appearance():
     scene = Scene((replace(CATALOGUE["brick"], x_mm=5000),))
     assert [part.appearance for part in measured(scene, orbit_poses(0, 1))] == [[]]

@@ -22,6 +22,9 @@ _MOST_FACE, _MOST_BADLY_SEEN_FACE = (ALIKE, 1.3 * ALIKE), (2 * ALIKE, 4 * ALIKE)
 _ESTABLISHED = 6  # parts
 _ROUGH_SLACK = 2.0  # times the tolerances of size, for a part that was badly seen or whose fit is doubted
 
+_Key = tuple[tuple[str, bool], float, float, float, tuple[float, ...]]
+"""A part's class, place and size, by which it is known again when its solution is read back."""
+
 
 class Grouper:
     """Use it under the dataset's lock, since other processes number their groups too."""
@@ -30,6 +33,7 @@ class Grouper:
         self._root, self._last_number = root, 0
         self._prototypes: list[Prototype] = []
         self._read: dict[str, tuple[int, set[tuple[str, bool]]]] = {}
+        self._counted: set[_Key] = set()
 
     def group(self, solution: SceneSolution) -> None:
         """Name the parts whose name is empty. Each part takes its group's heading, and the groups' exposure."""
@@ -47,6 +51,8 @@ class Grouper:
                 match = learn(self._prototypes, part, turns)
             if match:
                 _turn(part, match.turned)
+            if not part.name_doubts:
+                self._counted.add(_key(part))
 
     def _name(self, part: Part, turns: list[Descriptor]) -> Match | None:
         found = [each for each in matches(turns, self._prototypes) if _may_join(each)]
@@ -81,15 +87,21 @@ class Grouper:
             self._read[scene] = stamps[scene], {(part.name, part.dismissed) for part in solution.parts}
         gone = before - {name for _, names in self._read.values() for name in names}
         self._prototypes = [each for each in self._prototypes if (each.name, each.dismissed) not in gone]
+        self._counted = {key for key in self._counted if key[0] not in gone}
         for solution in changed.values():
             self._note_numbers(solution)
             for part in solution.parts:
-                if part.name and not part.gone and not part.name_doubts:
+                if part.name and not (part.gone or part.name_doubts) and _key(part) not in self._counted:
                     learn(self._prototypes, part, part_turns(part))
+                    self._counted.add(_key(part))
 
     def _note_numbers(self, solution: SceneSolution) -> None:
         numbers = (int(part.name.rpartition("-")[2]) for part in solution.parts if is_unnamed(part.name))
         self._last_number = max(self._last_number, max(numbers, default=0))
+
+
+def _key(part: Part) -> _Key:
+    return (part.name, part.dismissed), part.x_mm, part.y_mm, part.top_mm, tuple(part.size_mm.tolist())
 
 
 def _is_rough(part: Part, turns: list[Descriptor]) -> bool:
