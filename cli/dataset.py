@@ -158,9 +158,9 @@ def stats(dataset: Path, out: Path | None) -> None:
     say_table(HEADINGS, class_rows(table))
     empty = len(table.stems) - len(set(table.image))
     say(f"{count(len(table.stems), 'labelled image')}, {empty} of them with no objects")
+    write_plots(table, out)
     if catalogue := read_catalogue(dataset):
         say("\nThe parts of the solved scenes:")
         say_table(CATALOGUE_HEADINGS, catalogue_rows(catalogue.values()))
-    write_plots(table, out)
     say(f"Plots: {out}")
     say_next("cube-dataset", "check", dataset)

@@ -20,7 +20,7 @@ WELL_SEEN = 0.7
 """The least coverage of a top face that no groove can hide behind."""
 
 # Tolerances, in millimetres and as a share of the length. Each allows for the errors of two measurements.
-_SIDE, _HEIGHT, _REACH = (1.5, 0.025), (2.5, 0.04), (2.2, 0.03)
+_SIDE, _HEIGHT, _REACH = (1.5, 0.025), (2.5, 0.06), (2.2, 0.03)
 _OUTLINE_ERROR_MM = 1.5
 _DIRECTIONS = directions(np.arange(32) * np.pi / 16)
 _EQUAL_AREA = 1.06  # an outline's errors change the area of a rectangle round it by this much
@@ -68,10 +68,10 @@ class Descriptor:
     def absent(self) -> Floats:
         """How surely each cell has none of those."""
         cut, hole, printed = np.maximum(-self.evidence, 0)
-        # A hole's place depends on the view, and a groove's end may or may not show as a notch.
-        grooved = _widened(self.present[[CUT, HOLE]].max(axis=0))
-        notch = self.solid.clip(0) * (1 - 2 * grooved).clip(0)
-        hole = 1 - _widened(1 - hole)
+        # A notch or a groove's end may be fitted as a piece of the outline, or else shows as something on the top.
+        marked = _widened(self.present[[CUT, HOLE, PRINT]].max(axis=0))
+        notch = self.solid.clip(0) * (1 - 2 * marked).clip(0)
+        hole = 1 - _widened(1 - hole)  # its place depends on the view
         if self.height_mm < _FLAT * min(self.sides_mm):
             # A hole in a flat part shows the table. As that differs, it is seen as a cut, a hole or print.
             unprinted, unholed = ((1 - 2 * _widened(self.present[each])).clip(0) for each in (PRINT, HOLE))

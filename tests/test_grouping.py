@@ -135,6 +135,11 @@ def test_a_part_takes_the_name_of_the_class_that_it_clearly_matches(tmp_path):
     assert not any(part.name_doubts for part in found)
 
 
+def test_a_class_whose_appearance_is_unknown_does_not_name_other_parts(tmp_path):
+    _, found = grouped(tmp_path, [plain(name="tile", appearance=[])], [plain()])
+    assert found.name == "unnamed-1"
+
+
 def test_a_part_that_matches_two_classes_is_doubted(tmp_path):
     *_, found = grouped(tmp_path, [plain(name="a"), plain(name="b")], [plain()])
     assert list(found.name_doubts) == [TWO_LIKENESSES]

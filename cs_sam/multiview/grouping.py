@@ -74,7 +74,7 @@ class Grouper:
         return best
 
     def _read_stored(self) -> None:
-        """Learn the solutions that are new or changed. If a name has gone from all of them, start again."""
+        """Learn the solutions that are new or changed, and forget the names that have gone from all of them."""
         stamps = {scene: solution_path(self._root, scene).stat().st_mtime_ns for scene in solved_scenes(self._root)}
         changed = {
             scene: SceneSolution.load(solution_path(self._root, scene))
@@ -117,6 +117,8 @@ def _in_order(parts: list[tuple[Part, list[Descriptor]]]) -> list[tuple[Part, li
 
 def _may_join(match: Match) -> bool:
     turned, mean = match.turned, match.prototype.mean
+    if turned.appearance and not mean.appearance:  # a size alone is no likeness
+        return False
     young, established = _MOST_FACE if turned.well_seen else _MOST_BADLY_SEEN_FACE
     if match.face >= (established if match.prototype.count >= _ESTABLISHED else young):
         return False
