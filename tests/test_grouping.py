@@ -8,12 +8,25 @@ import pytest
 from grouping_helpers import measured, part_of, solution_of, store
 from shapely import affinity
 
-from woodencube.capture.simulation import CATALOGUE, KINDS, Finish, Prism, Scene, Table, mixed_scene, orbit_poses
+from woodencube.capture.simulation import (
+    CATALOGUE,
+    KINDS,
+    Finish,
+    Prism,
+    Scene,
+    Table,
+    looking_at,
+    mixed_scene,
+    orbit_poses,
+    true_calibration,
+)
 from woodencube.capture.simulation.catalogue import disc, rectangle
 from woodencube.cs_sam.multiview.appearance import appearances
+from woodencube.cs_sam.multiview.face_views import with_further_views
 from woodencube.cs_sam.multiview.grouping import BADLY_SEEN, TWO_LIKENESSES, Grouper
 from woodencube.dataset.appearance import CELLS, Appearance
 from woodencube.dataset.catalogue import read_catalogue
+from woodencube.geometry.camera import View
 
 WOOD, GREY_TABLE = Finish("wood"), (150, 155, 150)
 PAINTS = {
@@ -119,6 +132,15 @@ def test_parts_that_no_view_shows_have_no_appearance():
     assert [part.appearance for part in measured(scene, orbit_poses(0, 1))] == [[]]
     assert appearances([plain()], []) == [[]]
     assert appearances([], []) == []
+
+
+def test_further_views_are_taken_only_for_parts_that_the_key_views_miss():
+    places_mm = [(x, y) for x in (-40, 40, 0, 560, 640, 1500) for y in (-40, 40)]
+    views = [View(true_calibration(0.3).camera, looking_at(place, 650)) for place in places_mm]
+    keys = [0, 1, 2, 3]
+    assert with_further_views([plain()], views, keys) == with_further_views([], views, keys) == keys
+    assert with_further_views([plain(x_mm=-900)], views, keys) == keys
+    assert sorted(with_further_views([plain(), plain(x_mm=600)], views, keys)) == [*keys, 6, 7, 8, 9]
 
 
 def test_mirror_images_differ(tmp_path):

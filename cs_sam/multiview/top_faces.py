@@ -14,6 +14,7 @@ _MOST_VIEWS = 7  # more add time, and little to the depths
 _MOST_LEAN = 1.5  # the tangent of 56°; a flatter view shows more gloss than face, and is the last resort
 _MOST_SLOPE = 2.0  # far outside the image, a lens model folds points back into it
 _LEAST_SEEN = 0.15  # of a face, for a view to be of use
+_PROBES, _PROBED = 3, 0.8  # points along each side that tell whether a view shows a face, and the share that they span
 _TEXELS = (32, 88)  # along the side of a square face: as many as the pixels, within these bounds
 _MARGIN = 0.1  # of the face's side: room for the parallax of a groove's floor
 _KNOTS = 4  # points along each side that go through the lens model; the texels between them are interpolated
@@ -55,8 +56,7 @@ def top_faces(parts: Sequence[Part], shots: Sequence[tuple[Rgb, View]]) -> Itera
     radii = np.array([np.hypot(*part.size_mm[:2]) / 2 for part in parts])
     bases_mm = np.array([part.base_mm for part in parts])
     present = np.array([not part.gone for part in parts])
-    probes = np.array([_grid_mm(part, 0.8 * part.size_mm[:2], 3).reshape(-1, 3) for part in parts])
-    shares = np.reshape([_in_image(view, probes).mean(axis=1) for _, view in shots], (len(shots), len(parts)))
+    shares = probes_shown(parts, [view for _, view in shots]).mean(axis=2)
     positions = np.reshape([view.position_mm for _, view in shots], (-1, 3))
     for index, part in enumerate(parts):
         rises = places[:, 2] - part.top_mm
@@ -66,6 +66,12 @@ def top_faces(parts: Sequence[Part], shots: Sequence[tuple[Rgb, View]]) -> Itera
         higher = [(parts[other], polygons[other]) for other in np.flatnonzero(near).tolist()]
         ranked = _ranked(positions - places[index], shares[:, index])
         yield _rectified(part, higher, {each: shots[each] for each in ranked}) if ranked and not part.gone else None
+
+
+def probes_shown(parts: Sequence[Part], views: Sequence[View]) -> Bools:
+    """Which of a few points, spread over each part's top, lie in each view's image. Shape (views, parts, probes)."""
+    probes = np.array([_grid_mm(part, _PROBED * part.size_mm[:2], _PROBES).reshape(-1, 3) for part in parts])
+    return np.array([_in_image(view, probes) for view in views], bool).reshape(len(views), *probes.shape[:2])
 
 
 def _grid_mm(part: Part, size_mm: Floats, count: int) -> Floats:
