@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from woodencube.dataset.likeness import Descriptor
-from woodencube.dataset.prototypes import Prototype, learn, part_turns
+from woodencube.dataset.prototypes import Prototype, learn, part_turns, poorly_fitted
 from woodencube.dataset.solutions import Part, SceneSolution, is_unnamed, solution_path, solved_scenes
 from woodencube.dataset.symmetry import outline_symmetry, part_symmetry
 from woodencube.geometry.arrays import Floats
@@ -54,7 +54,7 @@ def read_catalogue(root: Path) -> dict[str, PartClass]:
 
 def class_of(parts: Sequence[Part]) -> PartClass:
     """From parts of one name. Those that are doubted count only if all are."""
-    trusted = [part for part in parts if not (part.name_doubts or part.pose_doubts)] or parts
+    trusted = [part for part in parts if not (part.name_doubts or poorly_fitted(part))] or parts
     compared = trusted[:: -(-len(trusted) // _MOST_COMPARED)]
     prototypes, members = list[Prototype](), defaultdict[Prototype, list[Descriptor]](list)
     for part in compared:

@@ -71,7 +71,7 @@ class Descriptor:
         # A notch or a groove's end may be fitted as a piece of the outline, or else shows as something on the top.
         marked = _widened(self.present[[CUT, HOLE, PRINT]].max(axis=0))
         notch = self.solid.clip(0) * (1 - 2 * marked).clip(0)
-        hole = 1 - _widened(1 - hole)  # its place depends on the view
+        hole = 1 - _widened(_widened(1 - hole))  # its place and its width depend on the views and the light
         if self.height_mm < _FLAT * min(self.sides_mm):
             # A hole in a flat part shows the table. As that differs, it is seen as a cut, a hole or print.
             unprinted, unholed = ((1 - 2 * _widened(self.present[each])).clip(0) for each in (PRINT, HOLE))

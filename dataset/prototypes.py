@@ -10,6 +10,7 @@ from woodencube.dataset.likeness import ALIKE, Descriptor, body_distance, face_d
 from woodencube.dataset.solutions import Part
 from woodencube.geometry.arrays import Floats
 
+_POOR_FIT = 0.3  # of doubt, from which on a part's size is not trusted, although its labels may be
 _NEEDLESS_TURN = 0.5  # of mismatch, so that a symmetric part keeps the frame that it has
 
 
@@ -60,6 +61,10 @@ class Match:
     @property
     def alike(self) -> bool:
         return self.face < ALIKE
+
+
+def poorly_fitted(part: Part) -> bool:
+    return max(part.pose_doubts.values(), default=0) >= _POOR_FIT
 
 
 def part_turns(part: Part) -> list[Descriptor]:

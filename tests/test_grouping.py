@@ -184,7 +184,8 @@ def test_a_running_grouper_follows_a_renaming(tmp_path):
 
 
 def test_a_poor_fit_joins_the_nearest_group_and_is_doubted(tmp_path):
-    poor, good, other = grouped(tmp_path, [plain(44, pose_doubts={"faint": 0.6}), plain(), plain(36)])
+    parts = [plain(44, pose_doubts={"faint": 0.6}), plain(), plain(36, pose_doubts={"faint": 0.02})]
+    poor, good, other = grouped(tmp_path, parts)
     assert poor.name == good.name != other.name
     assert (list(poor.name_doubts), good.name_doubts) == ([BADLY_SEEN], {})
 

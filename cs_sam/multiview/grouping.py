@@ -7,7 +7,7 @@ import numpy as np
 
 from woodencube.dataset.exposure import brightened, exposure_change
 from woodencube.dataset.likeness import ALIKE, Descriptor, body_distance, face_distance, typicality, unconfirmed
-from woodencube.dataset.prototypes import Match, Prototype, learn, matches, part_turns
+from woodencube.dataset.prototypes import Match, Prototype, learn, matches, part_turns, poorly_fitted
 from woodencube.dataset.solutions import Part, SceneSolution, is_unnamed, solution_path, solved_scenes
 
 BADLY_SEEN = "the part was not seen well enough to be sure of its class"
@@ -20,7 +20,7 @@ _OUTVOTED = 5  # a prototype with this many times fewer parts than its double is
 # doubted. The more parts a group has, the likelier a near miss is a poor measurement, and not the first of a new class.
 _MOST_FACE, _MOST_BADLY_SEEN_FACE = (ALIKE, 1.3 * ALIKE), (2 * ALIKE, 4 * ALIKE)
 _ESTABLISHED = 6  # parts
-_ROUGH_SLACK = 2.0  # times the tolerances of size, for a part that was badly seen or whose fit is doubted
+_ROUGH_SLACK = 2.0  # times the tolerances of size, for a part that was badly seen or poorly fitted
 
 _Key = tuple[tuple[str, bool], float, float, float, tuple[float, ...]]
 """A part's class, place and size, by which it is known again when its solution is read back."""
@@ -69,7 +69,7 @@ class Grouper:
         part.name, part.dismissed = best.prototype.name, best.prototype.dismissed
         if doubt := BADLY_SEEN if stretched else _doubt(best, found):
             part.name_doubts = part.name_doubts | {doubt: _DOUBT}
-        if not (part.name_doubts or part.pose_doubts):
+        if not (part.name_doubts or poorly_fitted(part)):
             best.prototype.add(best.turned)
         return best
 
@@ -105,7 +105,7 @@ def _key(part: Part) -> _Key:
 
 
 def _is_rough(part: Part, turns: list[Descriptor]) -> bool:
-    return bool(part.pose_doubts) or not turns[0].well_seen
+    return poorly_fitted(part) or not turns[0].well_seen
 
 
 def _in_order(parts: list[tuple[Part, list[Descriptor]]]) -> list[tuple[Part, list[Descriptor]]]:
