@@ -1,58 +1,43 @@
-"""Views that do not show a cube where the others do."""
+"""Views that do not show a part where the others do."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from woodencube.cs_sam.multiview.sightings import FACE_CELLS, REACH, Sighting
-from woodencube.dataset.cubes import Dissent
-from woodencube.geometry.arrays import Floats
+from woodencube.cs_sam.multiview.alignment import REACH, best_shift_px
+from woodencube.cs_sam.multiview.judging import view_beliefs
+from woodencube.cs_sam.multiview.posed import PosedImage
+from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
+from woodencube.cs_sam.multiview.profiles import measure
 
-MOVED = "a cube moved during the scene"
-_LEAST_MOVE = 0.03  # of an edge
-
-
-def find_dissent(sightings: Sequence[Sighting], expected_mm: Sequence[Floats]) -> dict[int, Dissent]:
-    """Among the sightings of one cube, by their place in the list. Both its edges and its grain are asked."""
-    whole = [index for index, sighting in enumerate(sightings) if sighting.whole]
-    if len(whole) < 2:
-        return {}
-    edge_mm = sightings[0].edge_mm
-    here = {index: sightings[index].read(expected_mm[index], 0.012 * edge_mm).strengths for index in whole}
-    best = max(whole, key=lambda index: here[index].prod())
-    usual = float(np.percentile([each.sum() for each in here.values()], 75))
-    template = face_of(sightings[best], expected_mm[best], _grain(sightings[best]), 0.8)
-    found = {}
-    for index in whole:
-        sighting, around = sightings[index], expected_mm[index]
-        likeness = cv2.matchTemplate(_grain(sighting), template, cv2.TM_CCOEFF_NORMED)
-        cells = np.moveaxis(np.indices(likeness.shape)[::-1], 0, -1) - (np.array(likeness.shape) - 1) / 2
-        shifts_mm = cells * 2 * sighting.cell_mm @ sighting.axes
-        near = np.linalg.norm(shifts_mm - around, axis=-1) < _LEAST_MOVE * edge_mm
-        like_here = likeness[near].max(initial=-1)
-        if likeness.max() > max(like_here + 0.2, 0.45):
-            elsewhere = sighting.read(shifts_mm.reshape(-1, 2)[likeness.argmax()], 0.02 * edge_mm)
-            moved = elsewhere.strengths.sum() > here[index].sum()
-        else:
-            elsewhere = sighting.read(around, REACH * edge_mm)
-            moved = here[index].sum() < 0.65 * min(usual, elsewhere.strengths.sum())
-        shift_mm = elsewhere.shift_mm - around
-        if moved and elsewhere.strengths.sum() > 0.6 * usual and np.linalg.norm(shift_mm) > _LEAST_MOVE * edge_mm:
-            found[index] = Dissent(doubts={MOVED: 0.8}, shift_mm=(shift_mm[0], shift_mm[1]))
-        elif here[index].sum() < 0.5 * usual and like_here < 0.4:
-            found[index] = Dissent(doubts={f"{MOVED}, or is hidden: it is not seen here": 0.9})
-    return found
+_LEAST_SHOWN = 0.8  # of the edge: two sides alone fit in many places
+_LEAST_MOVE, _LEAST_MOVE_PX = 0.03, 3.5  # of its width
+_THERE, _BETTER, _ABSENT = 0.85, 1.45, 0.4  # of the expected belief, of the belief where it should be, and of the first
+_COARSER = (1, 2.5)
 
 
-def face_of(sighting: Sighting, shift_mm: Floats, values: Floats, share: float = 1) -> Floats:
-    """The middle of the top face, cut from the sighting's patch or a map made of it."""
-    x, y = (np.array(values.shape) - 1) / 2 + sighting.axes @ shift_mm / (2 * sighting.cell_mm)
-    return np.asarray(cv2.getRectSubPix(values, (round(share * FACE_CELLS / 2),) * 2, (x, y)), np.float32)
+@dataclass(frozen=True)
+class Dissent:
+    """How far from its place a view has a part. None if it does not have it at all."""
+
+    shift_mm: tuple[float, float] | None
 
 
-def _grain(sighting: Sighting) -> Floats:
-    grey = sighting.patch.astype(np.float32)
-    return np.asarray(
-        np.tanh((cv2.GaussianBlur(grey, (0, 0), 0.7) - cv2.GaussianBlur(grey, (0, 0), 3)) / 0.04), np.float32
-    )
+def dissent_of(prism: Prism, image: PosedImage, heights: HeightMap, expected: float) -> Dissent | None:
+    """``expected`` is the belief that the view would have in the prism if it were there."""
+
+    def belief(at: Prism) -> float:
+        return float(view_beliefs(at, measure(at, [image], heights, REACH))[0])
+
+    if measure(prism, [image], heights, 1).shown[0] < _LEAST_SHOWN:
+        return None
+    here, centre_px = belief(prism), image.project(prism.centre_mm)
+    for coarse in _COARSER:
+        moved, shift_px = prism, np.zeros(2)
+        for each in dict.fromkeys((coarse, 1)):
+            shift_px += best_shift_px(measure(moved, [image], heights, REACH, each))
+            moved = prism.moved(shift_mm := image.lay(centre_px + shift_px, prism.top_mm) - prism.box[:2])
+        far = np.hypot(*shift_mm) > _LEAST_MOVE * prism.area_mm2**0.5 and np.hypot(*shift_px) > _LEAST_MOVE_PX
+        if far and np.hypot(*shift_mm) < 2 * prism.radius_mm and belief(moved) > max(_THERE * expected, _BETTER * here):
+            return Dissent((round(float(shift_mm[0]), 3), round(float(shift_mm[1]), 3)))
+    return Dissent(None) if here < _ABSENT * expected else None

@@ -1,56 +1,75 @@
-"""What is cut into a cube's top face, whatever its grain."""
+"""Where SAM looks: the windows of the key views that show most of what has not been searched."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
+import shapely
 
-from woodencube.cs_sam.multiview.dissent import face_of
-from woodencube.cs_sam.multiview.planes import agreement, texture_of
-from woodencube.cs_sam.multiview.sightings import Sighting
-from woodencube.dataset.likeness import LOOK_CELLS
-from woodencube.geometry.arrays import Floats
+from woodencube.cs_sam.multiview.keys import Ground
+from woodencube.cs_sam.multiview.posed import PosedImage
+from woodencube.cs_sam.multiview.prisms import Prism
+from woodencube.cs_sam.multiview.silhouettes import Silhouette, Window
+from woodencube.geometry.arrays import Bools, Floats
 
-_MOST_VIEWS = 8
-_DEPTHS = np.linspace(-0.04, 0.48, 14)  # of an edge
-_GROOVE, _HOLE = 0.09, 0.28
+if TYPE_CHECKING:
+    from woodencube.cs_sam.segmenter import Segmenter
+
+_AGAIN = 0.2  # what a second look at a place is worth, as a share of the first
+_RIM_INTEREST = 0.25  # of a place that too few views see for a part to be fitted there
+_BORDER = 0.06  # of a window: a part that lies there is cut off
+_WINDOW_STEP_PX = 128
+_HEADROOM = 0.1  # of the distance: how high above the searched ground parts are looked for
 
 
-def looks_of(sightings: Sequence[Sighting], expected_mm: Sequence[Floats]) -> list[int]:
-    """A coarse map of where the top face is cut, from its parallax, then whether it has a hole; each 0 to 100.
+class Looks:
+    """The windows that SAM has been shown of one patch of the table."""
 
-    Empty if no two views show the face.
-    """
-    whole = [
-        (each, shift, texture_of(each.patch.astype(np.float32)) + 1e-6)
-        for each, shift in zip(sightings, expected_mm, strict=True)
-        if each.whole
-    ]
-    whole = whole[:: -(-len(whole) // _MOST_VIEWS) or 1]
-    if len(whole) < 2:
-        return []
-    scores = np.array(
-        [
-            agreement(
-                [
-                    face_of(each, shift + depth * each.edge_mm * each.lean, texture, 0.94)
-                    for each, shift, texture in whole
-                ],
-                9,
-            )
-            for depth in _DEPTHS
-        ]
-    )
-    weights = np.exp((scores - scores.max(axis=0)) / 0.015 - 8 * np.abs(_DEPTHS)[:, None, None])
-    depths = np.tensordot(_DEPTHS, weights, 1) / weights.sum(axis=0)
-    depths -= np.percentile(depths, 25)
-    # The floor of a hole is deep, or too deep or dark to match.
-    grey = np.mean([face_of(each, shift, each.patch.astype(np.float32), 0.94) for each, shift, _ in whole], axis=0)
-    hole = np.maximum(
-        (0.6 - scores.max(axis=0) / np.median(scores.max(axis=0)).clip(0.1)) / 0.2, (np.median(grey) - grey - 0.5) / 0.3
-    )
-    hole = np.maximum(hole, (depths - _HOLE) / 0.04 + 1).clip(0, 1)
-    cut = cv2.resize(np.maximum(depths / _GROOVE, hole).clip(0, 1), (LOOK_CELLS,) * 2, interpolation=cv2.INTER_AREA)
-    # How much of a hole's floor shows depends on the view, so only that there is one counts.
-    drilled = cv2.blur(hole, (15, 15))[10:-10, 10:-10].max() > 0.3
-    return [*(round(100 * value) for value in cut.ravel().tolist()), 100 * int(drilled)]
+    def __init__(self, segmenter: Callable[[], "Segmenter"], ground: Ground, patch: Bools) -> None:
+        self._segmenter, self.windows = segmenter, list[Window]()
+        self.cover(ground, patch)
+
+    def cover(self, ground: Ground, patch: Bools) -> None:
+        """Take the table to be as this has it."""
+        self._ground, self._patch = ground, patch
+        self.region = ground.region(patch & ground.searched)
+
+    @property
+    def silhouettes(self) -> list[Silhouette]:
+        return [each for window in self.windows for each in window.silhouettes]
+
+    def window_of(self, image: PosedImage) -> Window:
+        """One that shows all of an image."""
+        whole = np.array([0, 0, *image.pixels.shape[1::-1]], float)
+        known = (each for each in self.windows if each.image is image and (each.xyxy_px == whole).all())
+        return next(known, None) or Window(self._segmenter(), image, whole)
+
+    def best(self, images: Sequence[PosedImage]) -> tuple[PosedImage | None, float]:
+        """Of the images that have had no look, the one that would add most, and how much, in fields."""
+        ground, looks = self._ground, np.zeros(len(self._patch))
+        for window in self.windows:
+            looks += self._shown(window.image, window.xyxy_px) * ground.worths[window.image.index].clip(0, 1) ** 0.5
+        gains = ground.gains(self._patch * np.maximum(ground.interest, _RIM_INTEREST) * _AGAIN**looks)
+        fresh = [each for each in images if all(each is not window.image for window in self.windows)]
+        best = max(fresh, key=lambda each: gains[each.index], default=None)
+        return best, float(gains[best.index]) if best else 0.0
+
+    def look(self, image: PosedImage, explained: Sequence[Prism], xyxy_px: Floats | None = None) -> list[Silhouette]:
+        """Without a window, at all that the image shows of the patch."""
+        ground, whole = self._ground, np.array([0, 0, image.camera.width, image.camera.height], float)
+        places = self._patch & (ground.searched | ground.steep)
+        places_mm = ground.places_mm[places & (ground.worths[image.index] > 0)]
+        if not len(places_mm):
+            return []
+        corners = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * ground.cell_mm
+        corners = np.vstack([corners, [0, 0, _HEADROOM * ground.distance_mm]])
+        within = shapely.MultiPoint(image.project(places_mm[:, None] + corners).reshape(-1, 2)).convex_hull
+        if xyxy_px is None:
+            low, high = np.reshape(within.bounds, (2, 2)) / _WINDOW_STEP_PX
+            xyxy_px = (np.append(np.floor(low), np.ceil(high)) * _WINDOW_STEP_PX).clip(0, np.tile(whole[2:], 2))
+        self.windows.append(window := Window(self._segmenter(), image, xyxy_px))
+        return window.search([each.silhouette_px(image) for each in explained], shapely.get_coordinates(within))
+
+    def _shown(self, image: PosedImage, xyxy_px: Floats) -> Bools:
+        size_px = xyxy_px[2:] - xyxy_px[:2]
+        return self._ground.shown_by(image, xyxy_px + _BORDER * np.append(size_px, -size_px))

@@ -1,95 +1,137 @@
-"""A solution as a record: the cubes, the corrected views, and each disagreement with its cause."""
+"""A finished fit as a record: the parts, the corrected views, and each disagreement with its cause."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.dissent import MOVED, find_dissent
-from woodencube.cs_sam.multiview.looks import looks_of
-from woodencube.cs_sam.multiview.solver import Solution
-from woodencube.dataset.cubes import Cube, SceneCubes, SolvedView
+from woodencube.cs_sam.multiview.bundle import Rig, twist_pose
+from woodencube.cs_sam.multiview.finishing import Finish
+from woodencube.cs_sam.multiview.placing import GOOD_FIT, LEAST_FIT
+from woodencube.cs_sam.multiview.prisms import Prism
+from woodencube.cs_sam.multiview.selection import LEAST_QUALITY, kinds_of
+from woodencube.cs_sam.multiview.stations import Station
+from woodencube.dataset.solutions import Outlier, Part, SceneSolution, SolvedView
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.boxes import directions
 from woodencube.geometry.poses import Xyzabc
 
-_CALIBRATION, _WRONG_POSE = "the calibration no longer fits", "the image has the wrong pose"
-_POSE_SLIP_MM = 2.0
+_MOVED, _WRONG_POSE = "a part moved during the scene", "the image has the wrong pose"
+_FAINT, _ALONE = "the views barely agree on this outline", "only one view shows this part"
+_QUALITY_DOUBTS = (LEAST_QUALITY, 0.64, 0.8, 1), (0.7, 0.45, 0.1, 0)
+_KIND_CREDIT = 0.06  # of quality, for a part that has the very shape of others
+_FIT_DOUBTS = (LEAST_FIT, 0.65, GOOD_FIT), (0.7, 0.4, 0)
+_THIN = "the top is only a few pixels across here"
+_THIN_DOUBTS = (
+    (0.035, 0.06, 0.12),
+    (0, 0.45, 0.8),
+)  # by the error of an edge, as a share of the top's width in the image
+_LEAST_MOUNT_MM, _LEAST_MOUNT_RAD = 1.5, np.radians(0.2)
+_LEAST_SLIP_MM, _SLIP_FACTOR = 8.0, 5  # times the usual one, on the table
+_LEAST_BOARD_MM = 3.0
+_CUBE = 0.08  # of the edge, by which a cube's sizes may differ
 
 
-def record_of(
-    solution: Solution, images: Sequence[Sequence[str]], edge_mm: float | None, board_z_mm: float | None
-) -> SceneCubes:
-    """``images`` names those of each station. Images that fit no pose get no view. The cubes are not named yet."""
-    sizes, fit = solution.sizes, solution.adjustment
-    record = SceneCubes(cube_edge_mm=round(sizes.edge_mm, 3), board_z_mm=round(sizes.board_z_mm, 3), cubes=[], views=[])
-    _judge_sizes(record, solution, edge_mm, board_z_mm)
-    views = [_judge_view(record, solution, place, images) for place in range(len(solution.used))]
-    for index, (candidate, (x, y, z, yaw)) in enumerate(zip(solution.candidates, fit.poses.tolist(), strict=True)):
-        cube = Cube(
-            name="",
-            named_by="looks",
-            x_mm=round(x, 3),
-            y_mm=round(y, 3),
-            z_mm=round(z, 3),
-            yaw_deg=round(np.degrees(yaw) % 90, 3),
+def solution_of(
+    rig: Rig, stations: Sequence[Station], found: Finish, edge_mm: float | None, board_z_mm: float | None
+) -> SceneSolution:
+    """Images that fit no pose get no view. The parts have no names or appearances yet."""
+    solution = SceneSolution(workplane_in_base=Xyzabc.from_pose(rig.base_T_workplane), parts=[], views=[])
+    common = {each for kind in kinds_of(found.prisms) for each in kind if len(kind) > 1 or each.edge_mm}
+    for index, prism in enumerate(found.prisms):
+        solution.parts.append(part := part_of(prism))
+        doubt = np.interp(prism.quality + _KIND_CREDIT * (prism in common), *_QUALITY_DOUBTS)
+        part.pose_doubts[_FAINT] = round(float(doubt), 3)
+        if sum(index in each.beliefs for each in found.sights.values()) < min(2, len(stations)):
+            part.pose_doubts[_ALONE] = 0.55
+        _judge_motion(solution, index, stations, found)
+    _judge_sizes(solution, rig, found.prisms, edge_mm, board_z_mm)
+    _judge_views(solution, rig, stations, found)
+    return solution
+
+
+def part_of(prism: Prism) -> Part:
+    x_mm, y_mm, _, _, yaw_rad = prism.box.tolist()
+    outline_mm = (prism.grown(prism.chamfer_mm).corners - (x_mm, y_mm)) @ directions(
+        yaw_rad + np.array([0, np.pi / 2])
+    ).T
+    return Part(
+        x_mm=round(x_mm, 3),
+        y_mm=round(y_mm, 3),
+        yaw_deg=round(float(np.degrees(yaw_rad)) % 360, 3),
+        outline_mm=outline_mm.round(3).tolist(),
+        base_mm=round(prism.base_mm, 3),
+        top_mm=round(prism.top_mm, 3),
+    )
+
+
+def _judge_motion(solution: SceneSolution, index: int, stations: Sequence[Station], found: Finish) -> None:
+    shifts_mm = {view: each.dissents[index].shift_mm for view, each in found.sights.items() if index in each.dissents}
+    if not shifts_mm:
+        return
+    part, far_mm = solution.parts[index], max(np.hypot(*each) if each else 0 for each in shifts_mm.values())
+    x_mm, y_mm, _ = solution.to_base(part.top_centre_mm)
+    images = ", ".join(stations[view].images[0] for view in sorted(shifts_mm)[:5])
+    if far_mm:
+        part.pose_doubts[_MOVED] = 0.55
+    cause, where = (_MOVED, f"{far_mm:.1f} mm away") if far_mm else (f"{_MOVED}, or is hidden", "not there")
+    solution.findings.append(f"{cause}: the one at X {x_mm:z.0f}, Y {y_mm:z.0f} is {where} in {images}")
+
+
+def _judge_sizes(
+    solution: SceneSolution, rig: Rig, prisms: Sequence[Prism], edge_mm: float | None, board_z_mm: float | None
+) -> None:
+    if np.linalg.norm(rig.mount[:3]) > _LEAST_MOUNT_MM or np.linalg.norm(rig.mount[3:]) > _LEAST_MOUNT_RAD:
+        solution.mount_correction = Xyzabc.from_pose(twist_pose(rig.mount))
+    if edge_mm and not any(each.edge_mm for each in prisms):
+        members = kinds_of(prisms)[0]
+        sizes_mm = np.median([[*each.box[2:4], each.height_mm] for each in members], axis=0)
+        if np.ptp(sizes_mm) < _CUBE * sizes_mm[0] and len(members) > len(prisms) / 2:
+            measured = f"they measure {sizes_mm[:2].mean():.1f} mm, not {edge_mm:g}"
+            solution.findings.append(f"the cubes' size is not as given: {measured}")
+    if board_z_mm is not None:
+        under_mm = solution.to_base(np.array([[*each.box[:2], 0] for each in prisms]))[:, 2]
+        if not under_mm.min() - _LEAST_BOARD_MM < board_z_mm < under_mm.max() + _LEAST_BOARD_MM:
+            measured = f"the board is at Z {np.median(under_mm):z.1f} mm, not {board_z_mm:g}"
+            solution.findings.append(f"the board has moved, or the calibration no longer fits: {measured}")
+
+
+def _judge_views(solution: SceneSolution, rig: Rig, stations: Sequence[Station], found: Finish) -> None:
+    tops_mm = np.array([each.centre_mm for each in found.prisms])
+    range_mm = {index: np.linalg.norm(rig.pose(index)[:3, 3] - tops_mm, axis=1) for index in found.sights}
+    slips_mm = {
+        i: np.hypot(*rig.own[i, :2] + rig.own[i, [4, 3]] * (1, -1) * each.min()) for i, each in range_mm.items()
+    }
+    most_slip_mm = max(_LEAST_SLIP_MM, _SLIP_FACTOR * float(np.median(list(slips_mm.values()))))
+    for index, sight in sorted(found.sights.items()):
+        pose, images = rig.pose(index), stations[index].images
+        view = SolvedView(
+            image="", camera=rig.views[index].camera, camera_in_base=Xyzabc.from_pose(rig.base_T_workplane @ pose)
         )
-        seen = [
-            (view, sighting, shift_mm)
-            for view, station, shifts_mm in zip(views, solution.used, fit.expected, strict=True)
-            for sighting, shift_mm in zip(solution.sightings[station], shifts_mm, strict=True)
-            if sighting.cube == index
-        ]
-        sightings, expected_mm = [each[1] for each in seen], [each[2] for each in seen]
-        dissents = find_dissent(sightings, expected_mm)
-        for place, dissent in dissents.items():
-            seen[place][0].dissents[index] = dissent
-        if dissents:
-            cube.pose_doubts[MOVED] = 0.55
-            far_mm = max(np.hypot(*dissent.shift_mm) for dissent in dissents.values())
-            record.findings.append(
-                f"{MOVED}: the one at X {x:.0f}, Y {y:.0f} is {f'{far_mm:.1f} mm away' if far_mm else 'not there'} "
-                f"in {', '.join(seen[place][0].image for place in list(dissents)[:5])}"
-            )
-        evidence = [each.read(shift, 0.6).strengths.sum() for each, shift in zip(sightings, expected_mm, strict=True)]
-        cube.pose_doubts["edges are faint"] = round(1 / (1 + (float(max(evidence, default=0)) / 1.6) ** 4), 4)
-        if candidate.score:
-            cube.pose_doubts["the views barely agree that a cube stands here"] = round(
-                1 / (1 + (candidate.score / 0.52) ** 8), 4
-            )
-        agreed = [place for place in range(len(seen)) if place not in dissents]
-        cube.looks = looks_of([sightings[place] for place in agreed], [expected_mm[place] for place in agreed])
-        record.cubes.append(cube)
-    for view, station in zip(views, solution.used, strict=True):
-        record.views += [view.model_copy(update={"image": image}, deep=True) for image in images[station]]
-    return record
+        if doubt := float(np.interp(sight.fit, *_FIT_DOUBTS)):
+            view.doubts["this view fits the others badly"] = round(float(doubt), 3)
+        if index in found.lenders:
+            view.doubts[_WRONG_POSE] = 0.6
+            lender = stations[found.lenders[index]].images[0]
+            solution.findings.append(f"{_WRONG_POSE}: {images[0]} fits that of {lender}, which was used")
+        elif slips_mm[index] > most_slip_mm:
+            solution.findings.append(f"{_WRONG_POSE}: {images[0]} is {slips_mm[index]:.1f} mm off, which was absorbed")
+        thinness = _thinness(found.prisms, pose[:3, 3]) * rig.play_px * rig.pixel_rad(index)
+        for part in sight.readings:
+            if (doubt := round(float(np.interp(thinness[part], *_THIN_DOUBTS)), 3)) or part in sight.nudges_mm:
+                view.outliers[part] = Outlier(doubts={_THIN: doubt}, shift_mm=sight.nudges_mm.get(part, (0, 0)))
+        for part, dissent in sight.dissents.items():
+            doubts = {_MOVED: 0.8} if dissent.shift_mm else {f"{_MOVED}, or is hidden: it is not seen here": 0.9}
+            view.outliers[part] = Outlier(doubts=doubts, shift_mm=dissent.shift_mm or (0, 0))
+        solution.views += [view.model_copy(update={"image": image}, deep=True) for image in images]
 
 
-def _judge_sizes(record: SceneCubes, solution: Solution, edge_mm: float | None, board_z_mm: float | None) -> None:
-    sizes, causes = solution.sizes, {}
-    if solution.mount_error_mm:
-        causes[_CALIBRATION] = (
-            f"the camera is {solution.mount_error_mm:.1f} mm from its place on the flange; calibrate again"
-        )
-    if edge_mm and sizes.edge_mm != edge_mm:
-        causes["the cubes' size is not as given"] = f"they measure {sizes.edge_mm:.1f} mm, not {edge_mm:g}"
-    if board_z_mm is not None and sizes.board_z_mm != board_z_mm:
-        causes[f"the board has moved, or {_CALIBRATION}"] = (
-            f"the board is at Z {sizes.board_z_mm:.1f} mm, not {board_z_mm:g}"
-        )
-    record.doubts = dict.fromkeys(causes, 0.55)
-    record.findings += [f"{cause}: {detail}" for cause, detail in causes.items()]
-
-
-def _judge_view(record: SceneCubes, solution: Solution, place: int, images: Sequence[Sequence[str]]) -> SolvedView:
-    station, fit = solution.used[place], solution.adjustment
-    view, image = fit.corrected(place, solution.views[station]), images[station][0]
-    solved = SolvedView(image=image, camera=view.camera, camera_in_base=Xyzabc.from_pose(view.base_T_camera))
-    slips_mm = np.linalg.norm(fit.own[:, :2], axis=1)
-    if station in solution.borrowed:
-        solved.doubts[_WRONG_POSE] = 0.6
-        record.findings.append(
-            f"{_WRONG_POSE}: {image} fits that of {images[solution.borrowed[station]][0]}, which was used"
-        )
-    elif slips_mm[place] > _POSE_SLIP_MM:
-        cause = _CALIBRATION if np.median(slips_mm) > _POSE_SLIP_MM / 2 else _WRONG_POSE
-        solved.doubts[cause] = 0.55
-        record.findings.append(f"{cause}: {image} is {slips_mm[place]:.1f} mm off, which was absorbed")
-    return solved
+def _thinness(prisms: Sequence[Prism], camera_mm: Floats) -> Floats:
+    """One over the least angle that each top takes up."""
+    boxes, spokes = np.array([each.box for each in prisms]), camera_mm - [each.centre_mm for each in prisms]
+    ranges_mm = np.linalg.norm(spokes, axis=1)
+    along = (
+        np.abs([(directions(boxes[:, 4] + turn) * spokes[:, :2]).sum(axis=1) for turn in (0, np.pi / 2)]) / ranges_mm
+    )
+    longest_mm = (boxes[:, 2:4].T * np.sqrt(1 - along**2)).max(axis=0)
+    thinness: Floats = ranges_mm**2 * longest_mm / (boxes[:, 2] * boxes[:, 3] * spokes[:, 2].clip(1))
+    return thinness

@@ -1,0 +1,108 @@
+"""Where a top ends, by its texture. Wood on wood may show no edge, but each grain lies at its own height."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import shapely
+
+from woodencube.cs_sam.multiview.posed import Grid, PosedImage, sample
+from woodencube.cs_sam.multiview.prisms import Prism
+from woodencube.geometry.arrays import Floats
+
+_CELL_PX, _MOST_CELLS_ACROSS = 1.3, 56
+_MARGIN_CELLS = 34
+_FAINT = 0.15  # a gain in correlation that could be chance
+_TRUSTED, _PLAY_PX = (0.07, 0.17), (0.8, 1.0)
+_HALO_CELLS, _ABREAST = 3, np.arange(-3, 4, 1.5)
+_GROOVE = 0.2  # of a width: half of the widest gap that is closed
+_STRIP_CELLS = np.arange(2.0, 8)  # from a side, beyond the blur of its own edge
+_ALONG = np.linspace(-0.4, 0.4, 12)
+_STRETCHES = np.arange(-_MARGIN_CELLS + 4.0, _MARGIN_CELLS - 3)
+_LEAST_STRETCH_GAIN = 2.0  # cells of plain top or plain ground
+
+
+@dataclass(frozen=True, eq=False)
+class Plateau:
+    """``values`` are about 0.6 where the views agree at a top's height, -1 where they agree at its base's, else 0."""
+
+    grid: Grid
+    values: Floats
+    trust: float
+    """From 0 to 1. It is 0 on a plain top, and in views that do not agree to a pixel."""
+
+    @classmethod
+    def round(cls, prism: Prism, images: Sequence[PosedImage]) -> "Plateau":
+        pixel_mm = float(np.median([each.pixel_mm(prism.centre_mm) for each in images]))
+        cell_mm = max(_CELL_PX * pixel_mm, np.sqrt(prism.box[2:4].prod()) / _MOST_CELLS_ACROSS)
+        grid = Grid.over(prism.corners, cell_mm, _MARGIN_CELLS * cell_mm)
+        both = (agreement_at(images, grid, z_mm) for z_mm in (prism.top_mm, prism.base_mm))
+        top, base = (products / np.maximum(counts * (counts - 1), 4) for products, counts in both)
+        gains = cv2.blur(top - base, (3, 3))
+        inside = grid.drawn([prism.corners]).view(np.uint8)
+        level = max(cv2.mean(gains, cv2.erode(inside, np.ones((7, 7), np.uint8)))[0], 0)
+        trust = np.interp(level, _TRUSTED, (0, 1)) * np.interp(images[0].play_px, _PLAY_PX, (1, 0))
+        return cls(grid, np.asarray((gains - 0.35 * level) / max(level, _FAINT), np.float32), float(trust))
+
+    def across(self, prism: Prism, outwards_mm: Floats) -> Floats:
+        """The mean along each side, when it is moved outwards by each distance: (sides, distances)."""
+        points_mm = prism.middles[:, None] + prism.sides[:, None] * _ALONG[:, None]
+        cells = self.grid.to_cells(points_mm[:, None] + prism.normals[:, None, None] * outwards_mm[:, None, None])
+        means: Floats = sample(self.values, cells[..., 0], cells[..., 1]).mean(axis=2).clip(-1, 0.7)
+        return means
+
+    def ends(self, prism: Prism) -> Floats:
+        """For each side, from 0 to 1, that the top's texture ends there."""
+        strips = self.across(prism, np.append(-_STRIP_CELLS, _STRIP_CELLS) * self.grid.cell_mm)
+        inside, outside = strips.reshape(-1, 2, len(_STRIP_CELLS)).mean(axis=2).T
+        ends: Floats = ((inside - outside - 0.2) / 0.6).clip(0, 1) * (1 - outside / 0.4).clip(0, 1)
+        return np.asarray(ends * (1 + inside / 0.3).clip(0, 1) * self.trust)
+
+    def goes_on(self, points_mm: Floats, normals: Floats) -> Floats:
+        """From 0 to 1, that the top's texture goes on beyond places (N, 2) of its outline."""
+        outwards = normals[:, None, None] * (_STRIP_CELLS[:, None, None] + _HALO_CELLS)
+        cells = (
+            self.grid.to_cells(points_mm)[:, None, None]
+            + outwards
+            + normals[:, None, None, ::-1] * (1, -1) * _ABREAST[:, None]
+        )
+        beyond: Floats = sample(self.values, cells[..., 0], cells[..., 1]).mean(axis=(1, 2))
+        return np.asarray((beyond / 0.4).clip(0, 1) * self.trust)
+
+    def extent(self, prism: Prism) -> shapely.Geometry:
+        """The top that lies in and round a rough prism, with its grooves closed. Empty if its end is out of reach."""
+        top = (cv2.blur(self.values.clip(-1.5, 1.5), (5, 5)) > 0).astype(np.uint8)
+        solid = cv2.morphologyEx(top, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+        contours = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        pieces = [
+            shapely.Polygon(self.grid.to_mm(each[:, 0].astype(float))).buffer(0) for each in contours if len(each) > 3
+        ]
+        groove_mm = _GROOVE * prism.area_mm2**0.5
+        whole = shapely.union_all([each for each in pieces if (each & prism.polygon).area > 0.25 * each.area])
+        if not shapely.box(*self.grid.to_mm(np.array([[1, 1], np.subtract(self.grid.size, 2)])).ravel()).contains(
+            whole
+        ):
+            return shapely.Polygon()
+        return whole.buffer(groove_mm).buffer(-groove_mm)
+
+    def stretched(self, prism: Prism) -> Prism | None:
+        """With each side where the top ends, if that is clearly elsewhere and within reach."""
+        sums = self.across(prism, _STRETCHES * self.grid.cell_mm).cumsum(axis=1)
+        best, gains = sums.argmax(axis=1), sums.max(axis=1) - sums[:, len(_STRETCHES) // 2]
+        moved = (gains > _LEAST_STRETCH_GAIN) & (best > 1) & (best < len(_STRETCHES) - 3)
+        moved &= (prism.lengths_mm > 10 * self.grid.cell_mm) & (self.trust > 0.7)
+        if not moved.any():
+            return None
+        found = prism.reshaped(moved * _STRETCHES[best] * self.grid.cell_mm, np.zeros(len(best)))
+        return found if found.sound else None
+
+
+def agreement_at(images: Sequence[PosedImage], grid: Grid, z_mm: float) -> tuple[Floats, Floats]:
+    """In each cell, the sum over all pairs of views of the product of their textures, and the number of views."""
+    sums, squares, counts = np.zeros((3, *grid.size[::-1]), np.float32)
+    for laid in (each.laid(each.texture, grid, z_mm) for each in images):
+        sums += laid
+        squares += laid * laid
+        counts += laid != 0
+    return sums * sums - squares, counts
