@@ -1,7 +1,6 @@
-"""Labelling from poses, on rendered scenes. No network runs, except for a prompt that is on no cube."""
+"""Labelling from poses, on rendered scenes of cubes."""
 
 import json
-import shlex
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -19,16 +18,16 @@ from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.capture.simulation.scene import KINDS
 from woodencube.cli import annotate
 from woodencube.cli import dataset as dataset_command
-from woodencube.cs_sam.multiview.discovery import Survey
 from woodencube.cs_sam.multiview.packing import best_packing
+from woodencube.cs_sam.multiview.silhouettes import Window
 from woodencube.dataset import DOUBTED, Dataset, Label
 from woodencube.dataset.corrections import correct_cube
-from woodencube.dataset.cubes import Cube, SceneCubes, SolvedView, read_cubes
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.formats import dota
 from woodencube.dataset.images import write_image
 from woodencube.dataset.placed import read_placed
 from woodencube.dataset.scenes import Frame, SceneRecord
+from woodencube.dataset.solutions import read_solutions
 from woodencube.geometry.boxes import xyxy_to_quad
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Xyzabc
@@ -114,18 +113,20 @@ def test_one_prompted_view_labels_all(data):
     assert np.median([iou(true.quad, label.quad) for true, label in pairs()]) > 0.985
     assert all(true.name == label.name and label.doubt < DOUBTED and not label.difficulty for true, label in pairs())
     assert any(label.difficulty for view in range(5) for label in data.labels(f"v{view}"))
-    cubes = read_cubes(data.root)["s"].cubes
+    solution = read_solutions(data.root)["s"]
+    assert (solution.findings, solution.unfitted, solution.mount_correction) == ([], [], None)
+    cubes = solution.parts
     assert len(cubes) == len(BLOCKS)
     for block in BLOCKS:
         cube = min(cubes, key=lambda each: np.hypot(each.x_mm - block.x_mm, each.y_mm - block.y_mm))
-        assert (cube.x_mm, cube.y_mm, cube.z_mm) == pytest.approx((block.x_mm, block.y_mm, 50), abs=0.8)
+        assert tuple(solution.to_base(cube.top_centre_mm)) == pytest.approx((block.x_mm, block.y_mm, 50), abs=0.8)
         assert (cube.yaw_deg - np.degrees(block.yaw_rad) + 45) % 90 == pytest.approx(45, abs=0.4)
     assert "5 images unchanged" in run()
 
 
 def test_with_no_prompts_groups_wait_for_names(data):
     output = cli("run", "data/images", "--scenes", "data/scenes", "--out", "out", "--preview")
-    assert "6 cubes in 5 groups" in output
+    assert "6 parts in 5 groups" in output
     assert Path("out/preview/groups/unnamed.png").exists()
     groups = {label.name: true.name for true, label in pairs(root="out")}
     assert sorted(groups.values()) == ["bend", "cross", "hole", "plain", "straight"]
@@ -133,21 +134,19 @@ def test_with_no_prompts_groups_wait_for_names(data):
     exported = CliRunner().invoke(dataset_command.main, ["export", "out", "--format", "dota", "--out", "dota"])
     assert "Placeholder classes" in exported.output
 
-    assert "No cube is called unnamed-9" in cli("name", "out", "unnamed-9=x", status=1)
-    assert "No cube is unnamed" in cli("name", "out", *(f"{group}={name}" for group, name in groups.items()))
+    assert "No part is called unnamed-9" in cli("name", "out", "unnamed-9=x", status=1)
+    assert "No part is unnamed" in cli("name", "out", *(f"{group}={name}" for group, name in groups.items()))
     assert all(true.name == label.name and label.doubt < DOUBTED for true, label in pairs(root="out"))
 
 
-def test_a_later_recording_is_offered_the_classes_of_the_first():
+def test_a_later_recording_takes_the_classes_of_the_first():
     run()
     scene = json.loads(Path("data/scenes/s.json").read_text())
     for frame in scene["frames"]:
         shutil.copy(f"data/images/{frame['image']}", f"data/images/later-{frame['image']}")
         frame["image"] = f"later-{frame['image']}"
     Path("data/scenes/t.json").write_text(json.dumps(scene))
-    program, *offered = shlex.split(run("--preview").splitlines()[-1].removeprefix("Next:"))
-    assert program == "cube-annotate"
-    assert "No cube is unnamed" in cli(*offered)
+    assert "No class yet" not in run("--preview")
     assert [each.name for each in Dataset("data").labels("later-v1")] == [e.name for e in Dataset("data").labels("v1")]
 
 
@@ -166,7 +165,7 @@ def test_every_cube_of_a_crowded_board_is_found_though_no_view_shows_them_all():
         world.scene = lambda _, scene=world.scene: scene("scene_44")  # it has two crosses that stand flush
         world.record(Path("crowd"))
     cli("run", "crowd")
-    found = [(cube.x_mm, cube.y_mm) for cube in read_cubes(Path("crowd"))["scene_0001"].cubes]
+    found = [(cube.x_mm, cube.y_mm) for cube in read_solutions(Path("crowd"))["scene_0001"].parts]
     blocks = world.scene("").blocks
     assert Counter(block.kind for block in blocks) == dict.fromkeys(KINDS, 3)
     assert cdist(found, [(block.x_mm, block.y_mm) for block in blocks]).min(axis=1).max() < 2
@@ -175,11 +174,16 @@ def test_every_cube_of_a_crowded_board_is_found_though_no_view_shows_them_all():
         assert all(max(iou(x.quad, e.quad) for x in labels) > 0.9 for e in dota.read_labels(path) if not e.difficulty)
 
 
-def test_cubes_that_score_badly_are_found_by_their_edges(data, monkeypatch):
-    every = Survey.candidates
-    monkeypatch.setattr(Survey, "candidates", lambda survey, *least: every(survey, *least)[: None if least else 3])
+@pytest.mark.parametrize("edge_mm", [50, None])
+def test_cubes_that_sam_misses_are_found_by_their_edges_and_their_grain(data, monkeypatch, edge_mm):
+    def search_little(window, *arguments, search=Window.search):
+        window.silhouettes[:] = search(window, *arguments)[:2]
+        return window.silhouettes
+
+    monkeypatch.setattr(Window, "search", search_little)
+    edit_scene(lambda scene: scene.update(cube_edge_mm=edge_mm))
     cli("run", "data")
-    assert len(read_cubes(data.root)["s"].cubes) == len(BLOCKS)
+    assert len(read_solutions(data.root)["s"].parts) == len(BLOCKS)
     assert worst_iou() > 0.95
 
 
@@ -200,9 +204,10 @@ def test_a_packing_holds_no_rivals_and_has_no_room_left(seed):
 
 
 def test_an_unprompted_cube_is_not_background():
-    Path("prompts/v0.txt").write_text("\n".join(Path("prompts/v0.txt").read_text().splitlines()[1:]))
-    assert "1 cube in 1 group" in run()
-    assert {(true.name, label.name) for true, label in pairs() if true.name != label.name} == {("cross", "unnamed-1")}
+    lines = Path("prompts/v0.txt").read_text().splitlines()
+    Path("prompts/v0.txt").write_text("\n".join(line for line in lines[1:] if "hole" not in line))
+    assert "1 part in 1 group" in run()
+    assert {(true.name, label.name) for true, label in pairs() if true.name != label.name} == {("hole", "unnamed-1")}
 
 
 @pytest.mark.parametrize("views", [5, 1])
@@ -231,7 +236,7 @@ def test_placed_files_as_people_save_them():
 def test_a_moved_cube_is_reported(shift):
     moved = (replace(BLOCKS[0], x_mm=BLOCKS[0].x_mm + shift[0], y_mm=BLOCKS[0].y_mm + shift[1]), *BLOCKS[1:])
     record(Path("data"), lambda view: moved if view >= 3 else BLOCKS)
-    assert run().count("a cube moved during the scene") == 1
+    assert run().count("a part moved during the scene") == 1
     assert worst_iou() > 0.95
     assert sum(label.doubt >= DOUBTED and "moved" in label.reasons[0] for _, label in pairs()) == 5
 
@@ -245,9 +250,16 @@ def test_a_cube_taken_away_is_doubted(data):
 @pytest.mark.parametrize("axis", "XYZ")
 def test_a_wrong_hand_eye_is_reported(axis):
     edit_scene(lambda scene: scene["camera_in_flange"].update({axis: scene["camera_in_flange"][axis] + 5}))
-    assert "calibration no longer fits" in run()
+    output = run()
     assert worst_iou() > 0.95
-    assert all(label.doubt >= DOUBTED and "calibration" in label.reasons[0] for _, label in pairs())
+    assert all(label.doubt < DOUBTED for _, label in pairs())
+    if axis == "Z":  # along the camera's axis, which steep views cannot tell from a table at another height
+        assert "the board has moved, or the calibration no longer fits" in output
+    else:
+        (path,) = Path("data/calibrations").iterdir()
+        assert path.name in output
+        corrected = json.loads(path.read_text())["camera_in_flange"]
+        assert corrected[axis] == pytest.approx(getattr(CALIBRATION.camera_in_flange, axis), abs=1.5)
 
 
 def test_swapped_poses_are_reported():
@@ -271,7 +283,7 @@ def test_an_image_that_fits_no_pose_loses_its_labels(data):
 
 def test_two_classes_for_one_cube_are_reported():
     Path("prompts/v1.txt").write_text(Path("data/truth/v1.txt").read_text().replace("hole", "bend"))
-    assert "two classes were given to one cube: hole and bend" in run()
+    assert "two classes were given to one part: hole and bend" in run()
     assert {true.name for true, label in pairs() if label.doubt >= DOUBTED} == {"hole"}
 
 
@@ -286,9 +298,9 @@ def test_two_classes_for_one_cube_are_reported():
 def test_sizes_are_estimated_and_checked(data, given, finding):
     edit_scene(lambda scene: scene.update(given))
     run()
-    solved = read_cubes(data.root)["s"]
-    assert solved.cube_edge_mm == pytest.approx(50, abs=0.4)
-    assert solved.board_z_mm == pytest.approx(0, abs=2)
+    solved = read_solutions(data.root)["s"]
+    assert np.median([part.size_mm[:2] for part in solved.parts]) == pytest.approx(50, abs=0.4)
+    assert solved.to_base(np.array([500, 0, 0]))[2] == pytest.approx(0, abs=2)
     assert [each.rpartition(", ")[2] for each in solved.findings] == [finding] * bool(finding)
     assert worst_iou() > 0.95
 
@@ -298,18 +310,9 @@ def test_a_stacked_cube_gets_its_own_height(data):
     record(Path("data"), lambda view: (replace(BLOCKS[0], size_mm=(50, 50, 100)), *BLOCKS[1:]))
     shutil.copy("data/truth/v0.txt", "prompts")
     run()
-    assert sorted(cube.z_mm for cube in read_cubes(data.root)["s"].cubes) == [50] * 5 + [100]
+    tops_mm = sorted(cube.top_mm for cube in read_solutions(data.root)["s"].parts)
+    assert tops_mm == pytest.approx([50] * 5 + [100], abs=1)
     assert worst_iou() > 0.95
-
-
-def test_a_largely_hidden_cube_is_difficult():
-    cubes = [
-        Cube(name=name, named_by="person", x_mm=x, y_mm=0, z_mm=z, yaw_deg=0)
-        for name, x, z in (("under", 0, 50), ("top", 15, 100), ("beside", 55, 50))
-    ]
-    view = SolvedView(image="a", camera=CALIBRATION.camera, camera_in_base=Xyzabc(X=15, Y=0, Z=700, A=0, B=0, C=180))
-    labels = SceneCubes(cube_edge_mm=50, board_z_mm=0, cubes=cubes, views=[view]).labels(view)
-    assert [(label.name, label.difficulty) for label in labels] == [("under", 1), ("top", 0), ("beside", 0)]
 
 
 def test_frames_at_one_pose_share_labels_and_a_broken_one_fails_alone(data):
@@ -335,10 +338,10 @@ def test_a_correction_reaches_every_view_and_outlives_a_rerun(data):
     with data.label_path("v3").open("a") as file:
         file.write("1 1 9 1 9 9 1 9 mine 0\n")
     (label,) = (each for each in data.labels("v1") if each.name == "hole")
-    before = read_cubes(data.root)["s"].cubes[label.cube]
+    before = read_solutions(data.root)["s"].parts[label.cube]
     correct_cube(data, "s", label.cube, name="wide hole", seen_in="v1", quad=label.quad + np.array([6, 0]))
     for _ in range(2):
-        after = read_cubes(data.root)["s"].cubes[label.cube]
+        after = read_solutions(data.root)["s"].parts[label.cube]
         assert np.hypot(after.x_mm - before.x_mm, after.y_mm - before.y_mm) == pytest.approx(6 * 570 / 1391, abs=0.1)
         corrected = [(true, found) for true, found in pairs() if true.name == "hole"]
         assert [found.name for _, found in corrected] == ["wide hole"] * 5
@@ -368,9 +371,11 @@ def test_labels_made_without_the_poses_are_made_again():
     assert "5 images labelled" in run()
 
 
-def test_squares_that_grooves_mark_out_are_not_taken_for_the_cubes(data, monkeypatch):
+def test_squares_that_grooves_mark_out_are_not_taken_for_the_cubes(data):
     record(Path("data"), lambda view: tuple(replace(block, kind="cross") for block in BLOCKS))
     edit_scene(lambda scene: scene.update(cube_edge_mm=None, board_z_mm=None))
-    monkeypatch.setattr("woodencube.cs_sam.multiview.sizes.sweep_heights", lambda eyes: [17.0, 50.0])
     cli("run", "data")
-    assert read_cubes(data.root)["s"].cube_edge_mm == pytest.approx(50, abs=0.5)
+    sides_mm = [part.size_mm[:2] for part in read_solutions(data.root)["s"].parts]
+    assert len(sides_mm) == len(BLOCKS)
+    assert np.median(sides_mm) == pytest.approx(50, abs=0.5)
+    assert worst_iou() > 0.9

@@ -48,6 +48,7 @@ class Rig:
     mount_errors: Floats = field(default_factory=MOUNT_ERRORS.copy)
     pose_errors: Floats = field(default_factory=POSE_ERRORS.copy)
     play_px: float = LEAST_PLAY_PX
+    on_grain: bool = False
     settled: bool = False
     """Whether the mount and the workplane stay as they are, since prisms have been placed by them."""
     images: dict[int, PosedImage] = field(default_factory=dict)
@@ -88,7 +89,7 @@ class Rig:
 
     def place(self, image: PosedImage) -> None:
         image.place(self.pose(image.index))
-        image.play_px = self.play_px
+        image.play_px, image.on_grain = self.play_px, self.on_grain
 
     def place_images(self) -> None:
         for image in self.images.values():

@@ -12,11 +12,11 @@ from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.cs_sam.multiview.refinement import Readings, changed, nudge_mm, prisms_block
 from woodencube.cs_sam.multiview.selection import rested
 from woodencube.cs_sam.multiview.stations import Album
-from woodencube.cs_sam.multiview.survey import SURE
 
 _BATCH = 12
 _VIEWS_A_PRISM, _LEAST_JOINT_VIEWS = 10, 24  # more views than these add time to the joint adjustment, and nothing else
 _LOOSE_PX = 0.8  # with more play, the lens is not quite as calibrated, and each label is fitted to its own image
+_FAINT = 0.66  # a quality
 _MOST_LENT = 8
 _LEAST_WITNESSES = 2  # prisms that a view fails to show, before the view is to blame
 
@@ -65,7 +65,7 @@ def finish(
     # A faint fit that a view contradicts was no part.
     doubted = {index for each in found.sights.values() for index in each.dissents}
     found.keep(
-        [index for index, each in enumerate(prisms) if each.quality > SURE or each.edge_mm or index not in doubted]
+        [index for index, each in enumerate(prisms) if each.quality > _FAINT or each.edge_mm or index not in doubted]
     )
     if joint and found.prisms:
         _adjust_all(album.rig, found, keys, tables, board_z_mm)

@@ -18,6 +18,7 @@ _SAME_HEIGHT = 0.06  # of a height, and as many millimetres again
 _PLAINLY_RIGHT, _NO_OTHER_HEIGHT = 0.86, 0.7  # qualities that no other outline, and no other height, will beat
 _WORTH_ANOTHER_SNAP = 0.3
 _UNSEEN = 0.3
+_FLAT_MM = 2.5
 _ALL_BUT = 1.1
 _COST_OF_A_SIDE = 0.012  # of quality: more sides fit more, whatever is there
 
@@ -33,7 +34,16 @@ def prisms_from(
             best = found
         if best and best[0].quality > (_PLAINLY_RIGHT if slack else _NO_OTHER_HEIGHT):
             break
+    # The two edges of a low side blur into one, at half of its height.
+    if best and _side_face_px(silhouette, best[0]) < _SIDE_FACE_PX and best[0].top_mm > _FLAT_MM:
+        found = best_of([lifted(best[0], best[0].top_mm + best[0].height_mm, images)], images, heights, slack)
+        best = sorted(best + found[:1], key=merit, reverse=True)
     return best
+
+
+def _side_face_px(silhouette: Silhouette, prism: Prism) -> float:
+    image = silhouette.image
+    return float(np.hypot(*image.lean(silhouette.centre_px)) * prism.height_mm / image.pixel_mm(prism.centre_mm))
 
 
 def best_of(drawn: Sequence[Prism], images: Sequence[PosedImage], heights: HeightMap, slack: int) -> list[Prism]:
@@ -50,8 +60,10 @@ def best_of(drawn: Sequence[Prism], images: Sequence[PosedImage], heights: Heigh
         return []
     if best.quality < _PLAINLY_RIGHT:
         best = max(best, snap(best, views, heights, plateau, slack), key=merit)
-    others = [stretched] if (stretched := plateau.stretched(best)) else []
-    if plateau.trust > 0.5 and best.quality < _PLAINLY_RIGHT and (extent := largest_polygon(plateau.extent(best))).area:
+    # On a plain table the edges show well, and a texture that seems to go on is their blur or a reflection.
+    grainy = views[0].on_grain and plateau.trust > 0.5
+    others = [stretched] if grainy and (stretched := plateau.stretched(best)) else []
+    if grainy and best.quality < _PLAINLY_RIGHT and (extent := largest_polygon(plateau.extent(best))).area:
         others += [replace(each, base_mm=best.base_mm) for each in prisms_of(extent, plateau.grid.cell_mm, best.top_mm)]
     found = sorted([best, *(snap(each, views, heights, plateau, slack) for each in others)], key=merit, reverse=True)[
         :2

@@ -11,12 +11,14 @@ from woodencube.geometry.arrays import Floats
 
 LEAST_SHOWN = 0.5  # of the top's edge, for a view to count as showing a part
 _EDGE = 0.9  # the strength at which a piece is half believed
-_MAIN_SIDE = 0.07  # of the outline's length
+_FAINT_STRETCH = 0.15  # of the outline's length
 _BASE_BELIEF, _DROP_BELIEF = 0.9, 0.7  # what a base's edge and the end of the top's texture are worth at most
-_BY_VIEWS = (0, 0.75, 0.88, 1)  # one view fits any height, and two leave little to check
+_BY_VIEWS = (0, 0.75, 0.88, 1), (0, 0.88, 0.96, 1)  # one view fits any height, unless the shape is known
 _EVEN = 0.6  # of the best view's belief, that the poorer views have of a true part
 _BY_BASE = (0.1, 0.35), (0.75, 1)  # by the belief in its base's edge: what floats is a chance meeting of edges
 _OPEN, _OPEN_PIECES, _CLOSED = 0.4, 3, 0.6  # what an open stretch costs, its length, and the belief that closes it
+_MOST_UNSEEN = 0.36, 0.45  # by which texture alone can raise the quality: of any outline, and of a known shape
+_FAINTEST = 0.5, 0.38  # its weight, for any outline and for a known shape
 _STANDING = 0.15  # what it is worth that the texture shows something at that height, whatever its outline
 _MOST_SLENDER = 6  # times its width, that a part is high
 
@@ -30,8 +32,8 @@ def view_beliefs(prism: Prism, profiles: Profiles, steps: Floats | float = 0) ->
 def assessed(prism: Prism, profiles: Profiles, plateau: Plateau, steps: Floats | float = 0) -> Prism:
     """With its belief and its quality. The quality is how much of the outline shows.
 
-    The faintest side weighs as much as all together: a side with no edge is what tells half of a block, or a shadow beside
-    it, from a part. The best view hardly counts, since any silhouette fits the view that it came from.
+    The faintest side weighs as much as all together: a side with no edge is what tells half of a block, or a shadow
+    beside it, from a part. The best view hardly counts, since any silhouette fits the view that it came from.
     """
     if profiles.shown.max() < LEAST_SHOWN or prism.height_mm > _MOST_SLENDER * prism.box[2:4].min():
         return replace(prism, quality=0)
@@ -48,13 +50,16 @@ def assessed(prism: Prism, profiles: Profiles, plateau: Plateau, steps: Floats |
     tops[(by_view * profiles.shown).argmax()] *= 0.25
     sides = 1 - (1 - _mean(beliefs, tops, axis=0)) * (1 - _DROP_BELIEF * plateau.ends(prism))
     lengths_mm, order = prism.lengths_mm * seen, np.argsort(sides)
-    faintest = sides[order][np.searchsorted(np.cumsum(lengths_mm[order]), _MAIN_SIDE * lengths_mm.sum())]
-    views = np.interp(profiles.shown.sum(), range(len(_BY_VIEWS)), _BY_VIEWS)
-    outline = (sides @ lengths_mm / lengths_mm.sum() + faintest) / 2 * shown**0.25
-    outline *= 1 - _OPEN * _openness(prism, profiles, plateau, steps)
+    shares = np.diff(np.minimum(np.cumsum(lengths_mm[order]) / (_FAINT_STRETCH * lengths_mm.sum()), 1), prepend=0)
+    faintest = sides[order] @ shares
+    views = np.interp(profiles.shown.sum(), range(4), _BY_VIEWS[prism.rigid])
+    outline = np.interp(_FAINTEST[prism.rigid], (0, 1), (sides @ lengths_mm / lengths_mm.sum(), faintest)) * shown**0.25
+    if not prism.rigid:  # a known shape may stand flush against its like, with hardly a seam
+        outline *= 1 - _OPEN * _openness(prism, profiles, plateau, steps)
     outline *= evenness * np.interp(max(base, plateau.trust), *_BY_BASE)
     quality = views * (outline + _STANDING * plateau.trust * (1 - outline))
-    return replace(prism, quality=float(quality), belief=float(ranked[len(ranked) // 2]))
+    belief = float(ranked[len(ranked) // 2])
+    return replace(prism, quality=min(float(quality), belief + _MOST_UNSEEN[prism.rigid]), belief=belief)
 
 
 def _openness(prism: Prism, profiles: Profiles, plateau: Plateau, steps: Floats | float) -> float:

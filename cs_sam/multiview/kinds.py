@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from woodencube.cs_sam.multiview.hypotheses import lifted
 from woodencube.cs_sam.multiview.prisms import Prism
-from woodencube.cs_sam.multiview.selection import kinds_of
-from woodencube.cs_sam.multiview.survey import SURE, Survey
+from woodencube.cs_sam.multiview.selection import is_sure, kinds_of
+from woodencube.cs_sam.multiview.survey import Survey
 
 _MOST_LEVELS, _MOST_IN_A_BLOCK = 3, 60
 _SAME_SIDE, _SAME_TOP = 0.09, 0.18  # of a side, and of a height
@@ -26,15 +27,15 @@ class Loose(NamedTuple):
     prism: Prism | None
 
 
-def find_more(survey: Survey, rim: shapely.Geometry) -> None:
+def find_more(survey: Survey) -> None:
     """Look for each kind wherever something of its height is unexplained, or may be several of it or a piece of it.
 
-    The commonest are also looked for on the ``rim``, where too few views see the table for new shapes to be fitted.
+    The commonest are also looked for on the rim, where too few views see the table for new shapes to be fitted.
     """
     tried: list[Prism] = []
     for round_ in range(_ROUNDS):
         kinds = kinds_of(survey.prisms)
-        fellows = {each: len(kind) * (each.quality > SURE) for kind in kinds for each in kind}
+        fellows = {each: len(kind) * is_sure(each) for kind in kinds for each in kind}
         loose = [Loose(each.polygon, each.top_mm, count, each) for each, count in fellows.items()]
         loose += [Loose(each.outline, each.top_mm, 0, None) for each in survey.raised()] if not round_ else []
         for each in survey.unexplained():
@@ -42,11 +43,11 @@ def find_more(survey: Survey, rim: shapely.Geometry) -> None:
                 outline = shapely.MultiPoint(each.image.lay(each.points_px, top_mm)).convex_hull
                 loose.append(Loose(outline, top_mm, 0, None))
         for rank, kind in enumerate(kinds):
-            if kind[0].quality > SURE or kind[0].edge_mm:
+            if is_sure(kind[0]) or kind[0].edge_mm:
                 for level in range(_MOST_LEVELS):
                     _propose(survey, kind, level, loose, tried, searching=not round_)
                 if not round_ and rank < _RIM_KINDS and (len(kind) > 1 or kind[0].edge_mm):
-                    survey.match(kind[0], kind[0].height_mm, rim)
+                    survey.match(kind[0], kind[0].height_mm, survey.rim)
         if not survey.settle():
             return
 
@@ -62,8 +63,13 @@ def _propose(
         if abs(each.top_mm - shape.top_mm) < 1 + _SAME_TOP * height_mm
         and (size := each.outline.area / shape.area_mm2) < _MOST_IN_A_BLOCK
         and (each.fellows < len(kind) or size > 1.7)
-        and each.prism not in kind
+        and not (each.prism in kind and each.fellows)
     ]
+    sides_mm = np.sort(shape.box[2:4])
+    for other in (each.prism for each in loose if each.prism and searching and not level and each.fellows < len(kind)):
+        # Of the same outline, but lower: the edges of a plain part's sides may have been taken for its top.
+        if other.top_mm < 0.8 * shape.top_mm and np.abs(np.sort(other.box[2:4]) / sides_mm - 1).max() < _SAME_SIDE:
+            survey.attempt(replace(lifted(other, shape.top_mm, survey.images), base_mm=0))
     if not open_:
         return
     room = shapely.union_all([each.outline for each in open_]) & survey.region
@@ -76,7 +82,9 @@ def _propose(
         guesses += [
             one for each in kind for one in _beside(each, shape) if (one.polygon & room).area > 0.3 * shape.area_mm2
         ]
-        taken = shapely.union_all([each.polygon for each in kind if abs(each.top_mm - shape.top_mm) < height_mm / 2])
+        taken = shapely.union_all(
+            [each.polygon for each in kind if is_sure(each) and abs(each.top_mm - shape.top_mm) < height_mm / 2]
+        )
         for guess in guesses:
             new = all(
                 np.abs(np.append(one.centre_mm - guess.centre_mm, one.radius_mm - guess.radius_mm)).max() > 1.5

@@ -14,11 +14,10 @@ from woodencube.cs_sam.multiview.survey import LEAST_HEIGHT_MM, Survey
 from woodencube.dataset.solutions import Unfitted
 
 _CRISP = 0.7  # a silhouette's quality
-_SAME_COLOUR, _UNLIKE_THE_TABLE = 0.25, 0.2  # of logarithms: brightness, and three times the hue
+_SAME_COLOUR, _UNLIKE_THE_TABLE = 0.25, 0.2
 _SIZES = (0.2, 2.5)  # times the area of a part's silhouette
 _MOST_SLENDER = 3
 _STEEPEST_LEAN = 1.2
-_HUE = np.array([[1 / 3, 1.5, 0], [1 / 3, -1.5, 1.5], [1 / 3, 0, -1.5]]) * (0.5, 1, 1)
 
 
 def leftovers_of(survey: Survey, stations: Sequence[Station]) -> list[Unfitted]:
@@ -34,7 +33,8 @@ def leftovers_of(survey: Survey, stations: Sequence[Station]) -> list[Unfitted]:
         flat = survey.tops_mm[each] and survey.tops_mm[each][0] < LEAST_HEIGHT_MM
         if each.quality > _CRISP and not flat and (like := _lookalike(each, known)):
             outline = shapely.MultiPoint(each.image.lay(each.points_px, like.top_mm)).convex_hull
-            places.append((outline, like.top_mm, each.image))
+            if outline.intersects(survey.rim) or outline.intersects(survey.region):
+                places.append((outline, like.top_mm, each.image))
     found: list[Unfitted] = []
     for outline, z_mm, image in sorted(places, key=lambda each: -each[0].area):
         (x_mm, y_mm), radius_mm = outline.centroid.coords[0], float(shapely.minimum_bounding_radius(outline))
@@ -53,7 +53,7 @@ def still_open(unfitted: Sequence[Unfitted], prisms: Sequence[Prism]) -> list[Un
 
 
 def _lookalike(silhouette: Silhouette, known: Sequence[tuple[Silhouette, Prism]]) -> Prism | None:
-    image, colour = silhouette.image, silhouette.colour @ _HUE
+    image, colour = silhouette.image, silhouette.colour
     if np.hypot(*image.lean(silhouette.centre_px)) > _STEEPEST_LEAN or np.linalg.norm(colour) < _UNLIKE_THE_TABLE:
         return None
     for other, prism in known:
@@ -62,7 +62,7 @@ def _lookalike(silhouette: Silhouette, known: Sequence[tuple[Silhouette, Prism]]
         least = _SIZES[0] if silhouette.cut else 2 * _SIZES[0]
         if (
             least < share < _SIZES[1]
-            and np.linalg.norm(other.colour @ _HUE - colour) < _SAME_COLOUR * np.linalg.norm(colour) + 0.05
+            and np.linalg.norm(other.colour - colour) < _SAME_COLOUR * np.linalg.norm(colour) + 0.05
         ):
             return prism
     return None

@@ -27,6 +27,8 @@ class Looks:
 
     def __init__(self, segmenter: Callable[[], "Segmenter"], ground: Ground, patch: Bools) -> None:
         self._segmenter, self.windows = segmenter, list[Window]()
+        self.tiled: list[Window] = []
+        """Those that were looked at again in tiles, and the tiles."""
         self.cover(ground, patch)
 
     def cover(self, ground: Ground, patch: Bools) -> None:

@@ -21,7 +21,7 @@ from woodencube.cs_sam.multiview.selection import select
 from woodencube.cs_sam.multiview.silhouettes import Silhouette
 from woodencube.cs_sam.multiview.stations import Album
 from woodencube.cs_sam.multiview.tracks import Track
-from woodencube.cs_sam.multiview.workplane import move_workplane, table_by_bases, table_by_texture
+from woodencube.cs_sam.multiview.workplane import move_workplane, table_by_bases, table_by_texture, table_where_expected
 
 _PLAIN_TABLE_LOOKS, _MORE_LOOKS = 3, 5
 _LEAST_CLUES, _FAR_MM = 8, 15.0
@@ -42,10 +42,11 @@ class Bearings:
 def orient(album: Album, images: Sequence[PosedImage], looks: Looks, edge_mm: float | None) -> Bearings:
     """Patches of texture are quickest. Features find a table that is far from its guess, and parts a plain one."""
     rig = album.rig
-    patches = album.pool.submit(_by_patches, rig, images)
-    looks.look(images[0], [])
-    matches = register_by_texture(rig, few := patches.result(), len(images))
-    table = matches and table_by_texture(rig, matches, looks.silhouettes)
+    list(album.pool.map(lambda each: each.texture, images))
+    matches = register_by_texture(rig, few := _by_patches(rig, images), len(images))
+    if not (table := matches and table_where_expected(rig, matches)):
+        looks.look(next(each for each in images if not matches or each.index in matches.view), [])
+        table = matches and table_by_texture(rig, matches, looks.silhouettes)
     if not table and not rig.settled and (few := few.below_cameras(rig)).count >= _LEAST_CLUES:
         table = _near(rig, few, images, looks)
     if not table and not rig.settled:
@@ -61,8 +62,9 @@ def orient(album: Album, images: Sequence[PosedImage], looks: Looks, edge_mm: fl
     before = rig.state
     for count in (_PLAIN_TABLE_LOOKS, _MORE_LOOKS):
         rig.restore(before)
-        for image in images[len(looks.windows) : count]:
-            looks.look(image, [])
+        for image in images[:count]:
+            if all(each.image is not image for each in looks.windows):
+                looks.look(image, [])
         tracks = register_by_silhouettes(rig, looks.silhouettes, registered=bool(matches))
         if len(pilots := _pilots(rig, tracks, images, edge_mm)) >= _ENOUGH_PILOTS:
             break

@@ -14,7 +14,7 @@ from woodencube.geometry.arrays import Floats
 
 _CELL_PX = 1.5
 _HALF, _SEARCH = 18, 27  # cells: of a patch's side, and how far it is looked for
-_PATCHES_A_VIEW = 60
+_PATCHES_A_VIEW, _REFERENCES = 60, 2
 _LEAST_LIKENESS, _MOST_RIVAL = 0.28, 0.8  # a correlation, and the share of it that another peak may have
 _PEAK_CELLS = 4
 _ERROR_CELLS = 0.3
@@ -35,18 +35,16 @@ def match_patches(images: Sequence[PosedImage], places_mm: Floats) -> Landmarks:
             continue
         wanted[viewers] -= 1
         cell_mm, centre_mm = _CELL_PX * pixels_mm[viewers[1], place], places_mm[place]
-        template = _laid(images[viewers[0]], centre_mm, cell_mm, _HALF)
-        sharpened = _evened(template)
-        for slot in viewers:
-            image = images[slot]
-            shift = (
-                _shift(_laid(image, centre_mm, cell_mm, _HALF + _SEARCH), template, sharpened)
-                if slot != viewers[0]
-                else 0j
-            )
-            if shift is not None:
-                ray = image.slopes(image.project(centre_mm + np.array([shift.real, shift.imag, 0]) * cell_mm))
-                rows.append((place, image.index, ray, _ERROR_CELLS * _CELL_PX / image.focal_px))
+        arounds = {slot: _laid(images[slot], centre_mm, cell_mm, _HALF + _SEARCH) for slot in viewers}
+        for reference in viewers[: min(_REFERENCES, len(viewers) - 1)]:  # the first may have the wrong pose
+            template = np.ascontiguousarray(arounds[reference][_SEARCH:-_SEARCH, _SEARCH:-_SEARCH])
+            evened = _evened(template)
+            shifts = {slot: 0j if slot == reference else _shift(arounds[slot], template, evened) for slot in viewers}
+            if len(found := {slot: shift for slot, shift in shifts.items() if shift is not None}) > 1:
+                break
+        for slot, shift in found.items():
+            ray = images[slot].slopes(images[slot].project(centre_mm + np.array([shift.real, shift.imag, 0]) * cell_mm))
+            rows.append((place, images[slot].index, ray, _ERROR_CELLS * _CELL_PX / images[slot].focal_px))
     point, view, rays, errors = (np.array([row[column] for row in rows]) for column in range(4))
     return Landmarks(point.astype(int), view.astype(int), rays.reshape(-1, 3), errors).only(np.ones(len(rows), bool))
 

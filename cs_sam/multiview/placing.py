@@ -14,13 +14,14 @@ from woodencube.cs_sam.multiview.posed import PosedImage, held_by, project_all
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 from woodencube.cs_sam.multiview.profiles import measure
 from woodencube.cs_sam.multiview.refinement import Readings
+from woodencube.cs_sam.multiview.selection import kinds_of
 
 LEAST_FIT, GOOD_FIT = 0.55, 0.8
 """The share of the prisms' usual edges that a view must show, and that it shows when it is placed well."""
 _COARSER = (1, 2.5)
 _WINDOW = 2.0  # steps
 _SUSPECT = 0.8  # of what a view should show of a prism
-_LEAST_USUAL = 0.3
+_LEAST_USUAL, _AS_ITS_KIND = 0.3, 0.8  # a part that moved shows badly in every view, at the place that was fitted
 
 
 @dataclass(eq=False)
@@ -39,7 +40,8 @@ class Placer:
 
     def __init__(self, rig: Rig, prisms: Sequence[Prism]) -> None:
         self._rig, self._prisms, self._heights = rig, prisms, HeightMap(prisms)
-        self._usual = np.maximum([each.belief for each in prisms], _LEAST_USUAL)
+        kinds = {each: np.median([one.belief for one in kind]) for kind in kinds_of(prisms) for each in kind}
+        self._usual = np.array([max(each.belief, _AS_ITS_KIND * kinds[each], _LEAST_USUAL) for each in prisms])
         self._corners_mm = np.concatenate([each.at(each.top_mm) for each in prisms])
         self._starts = np.cumsum([0, *(len(each.corners) for each in prisms[:-1])])
 

@@ -14,9 +14,10 @@ from woodencube.geometry.arrays import Floats
 _CELL_PX, _MOST_CELLS_ACROSS = 1.3, 56
 _MARGIN_CELLS = 34
 _FAINT = 0.15  # a gain in correlation that could be chance
-_TRUSTED, _PLAY_PX = (0.07, 0.17), (0.8, 1.0)
+_TRUSTED = (0.07, 0.16)
 _HALO_CELLS, _ABREAST = 3, np.arange(-3, 4, 1.5)
 _GROOVE = 0.2  # of a width: half of the widest gap that is closed
+_DECOY_PX = 6.0  # of parallax
 _STRIP_CELLS = np.arange(2.0, 8)  # from a side, beyond the blur of its own edge
 _ALONG = np.linspace(-0.4, 0.4, 12)
 _STRETCHES = np.arange(-_MARGIN_CELLS + 4.0, _MARGIN_CELLS - 3)
@@ -30,20 +31,23 @@ class Plateau:
     grid: Grid
     values: Floats
     trust: float
-    """From 0 to 1. It is 0 on a plain top, and in views that do not agree to a pixel."""
+    """From 0 to 1. It is 0 on a plain top."""
 
     @classmethod
     def round(cls, prism: Prism, images: Sequence[PosedImage]) -> "Plateau":
         pixel_mm = float(np.median([each.pixel_mm(prism.centre_mm) for each in images]))
         cell_mm = max(_CELL_PX * pixel_mm, np.sqrt(prism.box[2:4].prod()) / _MOST_CELLS_ACROSS)
         grid = Grid.over(prism.corners, cell_mm, _MARGIN_CELLS * cell_mm)
-        both = (agreement_at(images, grid, z_mm) for z_mm in (prism.top_mm, prism.base_mm))
-        top, base = (products / np.maximum(counts * (counts - 1), 4) for products, counts in both)
-        gains = cv2.blur(top - base, (3, 3))
-        inside = grid.drawn([prism.corners]).view(np.uint8)
-        level = max(cv2.mean(gains, cv2.erode(inside, np.ones((7, 7), np.uint8)))[0], 0)
-        trust = np.interp(level, _TRUSTED, (0, 1)) * np.interp(images[0].play_px, _PLAY_PX, (1, 0))
-        return cls(grid, np.asarray((gains - 0.35 * level) / max(level, _FAINT), np.float32), float(trust))
+        top, base = (_correlation(images, grid, z_mm) for z_mm in (prism.top_mm, prism.base_mm))
+        gains, spokes = top - base, np.array([each.position_mm for each in images]) - prism.centre_mm
+        if prism.height_mm * (spokes[:, :2] / spokes[:, 2:]).std(axis=0).sum() > _DECOY_PX * pixel_mm:
+            # Straight grain agrees at any height. Where the base is hidden, a height above the top tells that.
+            above = _correlation(images, grid, prism.top_mm + min(prism.height_mm, 0.2 * spokes[:, 2].min()))
+            gains -= np.maximum(cv2.blur(above - base, (5, 5)), 0)
+        inside = cv2.erode(grid.drawn([prism.corners]).view(np.uint8), np.ones((7, 7), np.uint8))
+        level = max(cv2.mean(gains, inside)[0], 0)
+        values = np.asarray((gains - 0.35 * level) / max(level, _FAINT), np.float32)
+        return cls(grid, values, float(np.interp(level, _TRUSTED, (0, 1))))
 
     def across(self, prism: Prism, outwards_mm: Floats) -> Floats:
         """The mean along each side, when it is moved outwards by each distance: (sides, distances)."""
@@ -106,3 +110,8 @@ def agreement_at(images: Sequence[PosedImage], grid: Grid, z_mm: float) -> tuple
         squares += laid * laid
         counts += laid != 0
     return sums * sums - squares, counts
+
+
+def _correlation(images: Sequence[PosedImage], grid: Grid, z_mm: float) -> Floats:
+    products, counts = agreement_at(images, grid, z_mm)
+    return np.asarray(cv2.blur(products / np.maximum(counts * (counts - 1), 4), (3, 3)), np.float32)

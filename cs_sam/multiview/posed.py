@@ -32,6 +32,8 @@ class PosedImage:
     pose: Pose
     play_px: float = LEAST_PLAY_PX
     """How far an edge may be from where the best pose puts it: lenses and parts are not perfect."""
+    on_grain: bool = False
+    """Whether the table has a texture all over, as wood has."""
 
     def __post_init__(self) -> None:
         self.place(self.pose)
@@ -58,9 +60,13 @@ class PosedImage:
         return np.linalg.inv(self.matrix)
 
     @cached_property
+    def grey(self) -> Floats:
+        return log_grey(self.pixels)
+
+    @cached_property
     def texture(self) -> Floats:
         """The fine detail, at unit contrast everywhere, so that views can be compared whatever their exposure."""
-        grey = log_grey(self.pixels)
+        grey = self.grey
         detail = np.asarray(cv2.GaussianBlur(grey, (0, 0), 1) - cv2.GaussianBlur(grey, (13, 13), 3.5), np.float32)
         power = cv2.blur(detail * detail, (13, 13))
         return np.asarray(detail / np.sqrt(power + 0.1 * np.median(power[::8, ::8]) + 1e-7), np.float32)

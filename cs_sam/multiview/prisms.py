@@ -25,7 +25,7 @@ _INWARDS = np.array([0.9, 0.7, 0.4])[:, None, None]
 class Prism:
     """``corners`` (N, 2) are counter-clockwise in the workplane's frame. Sides at right angles to ``yaw_rad`` stay so.
 
-    A ``rigid`` one has a known shape, and can only be moved. ``quality`` is how well the images show it, 0 to 1.
+    A ``rigid`` one has a known shape, which snapping only moves. ``quality`` is how well the images show it, 0 to 1.
     ``edge_mm`` is that of a cube of the stated size, whose ``corners`` are those of the top that shows.
     """
 

@@ -18,7 +18,7 @@ from woodencube.geometry.boxes import convex_hull
 
 _CELL_PX, _MOST_CELLS = 2.5, 700**2
 _BLUR_CELLS, _LEAST_CELLS_WIDE = 9, 11
-_TEXTURED, _DISAGREEING = 0.25, 0.35  # the usual correlation on the table, and a share of that
+_TEXTURED, _DISAGREEING = 0.25, 0.32  # the usual correlation on the table, and a share of that
 _MOST_PLACES = 40
 
 
@@ -46,10 +46,15 @@ class TableMap:
         )
         inside = cv2.erode(inside.astype(np.uint8), np.ones((_BLUR_CELLS,) * 2, np.uint8)) > 0
         agreement = cv2.blur(products / np.maximum(counts * (counts - 1), 1), (_BLUR_CELLS,) * 2)
-        usual = np.percentile(agreement[inside][::7], 65) if inside.any() else 0
-        self._covered = inside & (agreement < _DISAGREEING * usual) & (usual > _TEXTURED)
+        usual = np.percentile(agreement[inside][::7], 75) if inside.any() else 0
+        self.textured = bool(usual > _TEXTURED)
+        self._covered = inside & (agreement < _DISAGREEING * usual) & self.textured
 
     def unexplained(self, prisms: Sequence[Prism]) -> list[Raised]:
+        """Those of the covered places whose texture agrees at some height."""
+        return [each for each in map(self._raised, self.covered(prisms)) if each]
+
+    def covered(self, prisms: Sequence[Prism]) -> list[Floats]:
         """What is left when the ground that these prisms hide from any view is taken away."""
         cameras_mm, hidden = np.array([each.position_mm for each in self._images]), []
         for prism in prisms:
@@ -61,12 +66,7 @@ class TableMap:
         disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_LEAST_CELLS_WIDE,) * 2)
         left = cv2.morphologyEx((self._covered & ~self._grid.drawn(hidden)).astype(np.uint8), cv2.MORPH_OPEN, disc)
         contours = sorted(cv2.findContours(left, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=cv2.contourArea)
-        found = (
-            self._raised(self._grid.to_mm(each[:, 0].astype(float)))
-            for each in contours[-_MOST_PLACES:]
-            if len(each) > 3
-        )
-        return [each for each in found if each]
+        return [self._grid.to_mm(each[:, 0].astype(float)) for each in contours[-_MOST_PLACES:] if len(each) > 3]
 
     def _raised(self, place_mm: Floats) -> Raised | None:
         hull = shapely.orient_polygons(shapely.MultiPoint(place_mm).convex_hull.simplify(self._grid.cell_mm))

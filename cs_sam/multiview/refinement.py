@@ -86,7 +86,7 @@ class Readings:
         points_mm = prism.middles[side] + prism.sides[side] * (self.along_mm / prism.lengths_mm[side])[:, None]
         spokes = points_mm - prism.box[:2]
         arms_mm = spokes[:, 0] * normals[:, 1] - spokes[:, 1] * normals[:, 0]
-        own = np.column_stack([_SIDES + side * (not prism.rigid), _SIDES + len(prism.corners) + side])
+        own = np.column_stack([_SIDES + side * (not prism.edge_mm), _SIDES + len(prism.corners) + side])
         return Constraints(
             self.view,
             self.ray,
@@ -122,7 +122,7 @@ def prisms_block(
     for prism, first in zip(() if held else prisms, starts, strict=False):
         sides = first + _SIDES + np.arange(len(prism.corners))
         errors[first : first + _SIDES] = _PLACE_ERROR_MM, _PLACE_ERROR_MM, _YAW_ERROR_RAD, _TOP_ERROR_MM
-        if prism.rigid:
+        if prism.edge_mm:
             errors[sides[0]] = _GROWTH_ERROR_MM
         else:
             errors[sides], errors[sides + len(sides)] = _SIDE_ERROR_MM, np.where(prism.square, HELD, _SIDE_TURN_RAD)
@@ -137,7 +137,7 @@ def changed(prisms: Sequence[Prism], changes: Floats) -> list[Prism]:
     found = []
     for prism, own in zip(prisms, np.split(changes, first_terms(prisms)[1:-1]), strict=True):
         moved = replace(prism.moved(own[[_X, _Y]], own[_YAW]), top_mm=prism.top_mm + own[TOP])
-        reshaped = moved.grown(own[_SIDES]) if prism.rigid else moved.reshaped(*own[_SIDES:].reshape(2, -1))
+        reshaped = moved.grown(own[_SIDES]) if prism.edge_mm else moved.reshaped(*own[_SIDES:].reshape(2, -1))
         found.append(reshaped if reshaped.sound else moved)
     return found
 

@@ -12,7 +12,7 @@ from woodencube.cs_sam.multiview.workplane import likeliest_plane, move_workplan
 
 _MOST_MISS = 3.0  # standard deviations
 _LEAST_TRUE_MATCHES = 0.7  # with fewer, the features are the repeated corners of plain parts
-_LEAST_MATCHES = 12  # in a view
+_LEAST_MATCHES = 10  # in a view
 _LEAST_TRACKED_QUALITY = 0.55
 _CLOSE_RAD = 0.007  # between the rays of one thing, with good poses
 _CLEARLY_MORE = 1.25

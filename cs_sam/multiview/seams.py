@@ -16,21 +16,25 @@ from woodencube.geometry.boxes import directions
 
 _ALONG, _MOST_ACROSS = 48, 900
 _HALF_WIDTH = 3  # steps, beyond which a seam's darkness has ended
-_LEAST_DEPTH, _CLEAR = 0.06, 1.3  # of the logarithm, and times the depth of the grain's darkest lines
+_EXPECTED, _UNEXPECTED = (0.03, 75), (0.1, 98)  # a depth of the logarithm, and which line of the grain to beat
+_CLEAR, _SAME_WIDTH = 1.3, 0.025
 _MOST_IN_A_ROW, _ASTRAY_MM = 6, 0.8
-_SHARE = 35  # per cent of its length that a seam may lack, as where a groove crosses it
+_SHARE = 45  # per cent of its length that a seam may lack, as where a groove crosses it
 _LEAST_PIECE = 0.12  # of the top's area
 
 
-def pieces_of(prism: Prism, images: Sequence[PosedImage]) -> list[Prism]:
-    """What evenly spaced seams along its axes cut it into. Lines of the grain may be as dark, but lie anywhere."""
+def pieces_of(prism: Prism, images: Sequence[PosedImage], known_mm: Floats) -> list[Prism]:
+    """What evenly spaced seams along its axes cut it into. Lines of the grain may be as dark, but lie anywhere.
+
+    Where the pieces would be as wide as other parts are, which ``known_mm`` lists, a fainter seam will do.
+    """
     if not (views := views_of(prism, images, SNAP_VIEWS)):
         return []
     axes, pixel_mm = directions(prism.box[4] + np.array([0, np.pi / 2])), float(views[0].pixel_mm(prism.centre_mm))
     cuts = [
         shapely.LineString(prism.box[:2] + offset_mm * across + np.outer((-1, 1), along) * prism.radius_mm)
         for (across, along), sizes_mm in ((axes, prism.box[[2, 3]]), (axes[::-1], prism.box[[3, 2]]))
-        for offset_mm in _seams_mm(prism, views, across * sizes_mm[0], along * sizes_mm[1], pixel_mm)
+        for offset_mm in _seams_mm(prism, views, across * sizes_mm[0], along * sizes_mm[1], pixel_mm, known_mm)
     ]
     if not cuts:
         return []
@@ -45,7 +49,12 @@ def pieces_of(prism: Prism, images: Sequence[PosedImage]) -> list[Prism]:
 
 
 def _seams_mm(
-    prism: Prism, views: Sequence[PosedImage], across_mm: Floats, along_mm: Floats, pixel_mm: float
+    prism: Prism,
+    views: Sequence[PosedImage],
+    across_mm: Floats,
+    along_mm: Floats,
+    pixel_mm: float,
+    known_mm: Floats,
 ) -> Floats:
     """How far from the centre they lie, along the first of the two sides of the prism's box."""
     width_mm = float(np.hypot(*across_mm))
@@ -67,6 +76,7 @@ def _seams_mm(
         cuts = np.arange(1, count) / count - 0.5
         near = np.abs(shares - cuts[:, None]) < _ASTRAY_MM / width_mm
         depth = np.where(near, lines, 0).max(axis=1).min()
-        if depth > max(_LEAST_DEPTH, _CLEAR * np.percentile(lines[~near.any(axis=0)], 90)):
+        least, percentile = _EXPECTED if (np.abs(known_mm * count / width_mm - 1) < _SAME_WIDTH).any() else _UNEXPECTED
+        if depth > max(least, _CLEAR * np.percentile(lines[~near.any(axis=0)], percentile)):
             return cuts * width_mm
     return np.empty(0)

@@ -13,9 +13,12 @@ from woodencube.cs_sam.multiview.landmarks import Landmarks
 from woodencube.cs_sam.multiview.leftovers import leftovers_of
 from woodencube.cs_sam.multiview.looks import Looks
 from woodencube.cs_sam.multiview.orienting import orient
+from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.cs_sam.multiview.selection import select
 from woodencube.cs_sam.multiview.sharing import share_shapes
+from woodencube.cs_sam.multiview.silhouettes import Window
+from woodencube.cs_sam.multiview.stated import find_stated
 from woodencube.cs_sam.multiview.stations import Album
 from woodencube.cs_sam.multiview.survey import Survey
 from woodencube.dataset.placed import Placed
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from woodencube.cs_sam.segmenter import Segmenter
 
 _LEAST_LOOKS, _MOST_LOOKS, _LEAST_GAIN = 2, 8, 0.2  # of a field
+_AMPLE_GAIN, _MOST_TILES = 0.45, 20
 _LEAST_PATCH = 0.05  # of a field
 _SMALL_SHARE = 1 / 25  # of a window's side: SAM outlines smaller parts badly
 
@@ -103,35 +107,61 @@ def _survey(
     if bearings.table:
         rig.learn_pose_errors([each.index for each in bearings.images])
 
-    survey = Survey(rig, bearings.images, looks.region, edge_mm, bearings.table)
-    if looks.windows[0].image not in survey.images:
-        looks.windows.clear()
-        looks.look(survey.images[0], known)
-    survey.propose(looks.windows[0].silhouettes, bearings.tops_mm)
+    survey = Survey(
+        rig,
+        bearings.images,
+        looks.region,
+        ground.region(patch & ground.steep & ~ground.searched),
+        edge_mm,
+        bearings.table,
+    )
     if edge_mm:
-        survey.match(Prism.cube(edge_mm), edge_mm, looks.region)
-    survey.settle()
-    survey.admit(images)
-    survey.propose([each for window in looks.windows[1:] for each in window.silhouettes], bearings.tops_mm)
-    lead = looks.windows[0]
-    sizes_px = [each.area_mm2**0.5 / lead.image.pixel_mm(each.centre_mm) for each in survey.sure]
-    tiled = np.median(sizes_px or [0]) < _SMALL_SHARE * (lead.xyxy_px[2:] - lead.xyxy_px[:2]).max()
-    while len(looks.windows) < _MOST_LOOKS * (1 + 4 * tiled):
-        if tiled and lead:
-            for tile in lead.tiles():
-                survey.propose(looks.look(lead.image, [*known, *survey.sure], tile))
-                survey.settle()
-        image, gain = looks.best(survey.images)
-        if not image or (gain < _LEAST_GAIN and len(looks.windows) >= _LEAST_LOOKS):
-            break
-        survey.propose(looks.look(image, [*known, *survey.sure]))
-        lead = looks.windows[-1]
-    survey.settle()
+        find_stated(survey, edge_mm)
+        survey.admit(images)
+    looks.windows[:] = [each for each in looks.windows if each.image in survey.images]
+    for number, window in enumerate(looks.windows):
+        survey.propose(window.silhouettes, bearings.tops_mm)
+        if not number and survey.settle():
+            survey.admit(images)
+    _look_further(survey, looks, known, images)
     survey.propose_raised()
     survey.propose_flat()
     survey.settle()
     survey.split()
-    find_more(survey, ground.region(patch & ground.steep & ~ground.searched))
+    find_more(survey)
     survey.admit(images)
     share_shapes(survey)
     return survey, looks
+
+
+def _look_further(survey: Survey, looks: Looks, known: Sequence[Prism], images: Sequence[PosedImage]) -> None:
+    """Until SAM has been shown the whole patch. Where the table has a texture, that tells whether anything is left."""
+    survey.settle()
+    while len(looks.windows) < _MOST_LOOKS + min(len(looks.tiled), _MOST_TILES):
+        image, gain = looks.best(survey.images)
+        if not survey.rig.on_grain or not survey.prisms or survey.covered(known):
+            enough = gain < _LEAST_GAIN and len(looks.windows) >= _LEAST_LOOKS
+        else:
+            enough = all(each.edge_mm for each in survey.prisms) or gain < _AMPLE_GAIN
+        if looks.windows and _too_small(survey, window := looks.windows[-1]) and window not in looks.tiled:
+            looks.tiled.append(window)
+            for tile in window.tiles():
+                survey.propose(looks.look(window.image, [*known, *survey.sure], tile))
+                looks.tiled.append(looks.windows[-1])
+        elif enough or not image:
+            return
+        else:
+            survey.propose(looks.look(image, [*known, *survey.sure]))
+        if survey.settle() and len(looks.windows) == 1:
+            survey.admit(images)
+
+
+def _too_small(survey: Survey, window: Window) -> bool:
+    """Whether the parts are too small for SAM at this window's scale. If it shows nothing large, they may be."""
+    sizes_px = [each.area_mm2**0.5 / window.image.pixel_mm(each.centre_mm) for each in survey.sure]
+    if not sizes_px and any(
+        each.polygon.area > (3 * _SMALL_SHARE) ** 2 * np.prod(window.xyxy_px[2:] - window.xyxy_px[:2])
+        for each in window.silhouettes
+    ):
+        return False
+    return bool(np.median(sizes_px or [0]) < _SMALL_SHARE * (window.xyxy_px[2:] - window.xyxy_px[:2]).max())

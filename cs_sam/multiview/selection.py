@@ -12,14 +12,15 @@ from woodencube.cs_sam.multiview.prisms import LEAST_STEP_MM, Prism
 from woodencube.geometry.arrays import Bools, Floats, Ints
 
 LEAST_QUALITY = 0.55
-STATED_CREDIT = 0.08  # of quality: a shape that is given fits by chance far less often
+_SURE, _SURE_STATED = 0.75, 0.65
+_KNOWN_CREDIT = 0.04  # of quality: a shape that is known fits by chance far less often
 _WORTHS = (0.3, 0.72, 1), (0, 1, 1.25)  # by merit: any outline gets the first on a busy table, and the second is a part
 _AREA_POWER = 0.9  # below 1, so that a seam that shows as well as the other edges makes two parts of one
 _MOST_OVERLAP, _MOST_COVERED = 0.08, 0.8  # of the smaller of two side by side, and of the lower of two in a stack
 _THIN_MM, _RIM_MM = 4.0, 1.5
 _KIN_BONUS = 0.4
 _GOOD, _FULL_KIND, _MOST_KINSHIP = 0.7, 4, 0.75  # a quality, a number of places, and their worth beside a stated size
-_SAME_THING = 0.8  # of the larger outline
+_SAME_THING, _SAME_KNOWN = 0.8, 0.6  # of the larger outline; the second if it holds a known shape whole
 _KIN_MERIT, _AREA_MERIT = 0.25, 0.2
 _TOUCH = (0.5, 0.015)  # millimetres and a share of its width, by which a fit may reach into its neighbour
 _STATED_STEP = 0.8  # of its edge, by which a stated cube must top what it stands on
@@ -28,7 +29,7 @@ _SAME_SIZE, _SAME_HEIGHT, _SAME_FILL = (0.8, 0.03), (2.0, 0.06), 0.06  # millime
 
 def select(candidates: Sequence[Prism], least: float = LEAST_QUALITY) -> list[Prism]:
     """Each stands on the table, or on the highest of the others that is under it."""
-    if not (prisms := [each for each in candidates if each.quality >= least - STATED_CREDIT * bool(each.edge_mm)]):
+    if not (prisms := [each for each in candidates if each.quality >= least - _KNOWN_CREDIT * each.rigid]):
         return []
     polygons, tops_mm = np.array([each.polygon for each in prisms]), np.array([each.top_mm for each in prisms])
     areas, merits = shapely.area(polygons), np.array([merit(each) for each in prisms])
@@ -36,7 +37,10 @@ def select(candidates: Sequence[Prism], least: float = LEAST_QUALITY) -> list[Pr
     kinship = np.where(edges_mm > 0, 1, _kinship(prisms, upper, lower))
 
     # Of several fits of one thing, the one that shows best stays. Its being larger hardly counts.
-    same = (shared > _SAME_THING * np.maximum(areas[upper], areas[lower])) & (tops_mm[lower] > 0.75 * tops_mm[upper])
+    smaller = np.where(areas[upper] < areas[lower], upper, lower)
+    inside = (kinship[smaller] > 0.5) & (shared > 0.95 * areas[smaller])
+    same = shared > np.where(inside, _SAME_KNOWN, _SAME_THING) * np.maximum(areas[upper], areas[lower])
+    same &= tops_mm[lower] > 0.75 * tops_mm[upper]
     worths = merits + _KIN_MERIT * kinship + _AREA_MERIT * np.log(areas)
     beaten = np.isin(np.arange(len(prisms)), np.where(worths[upper] > worths[lower], lower, upper)[same])
 
@@ -63,6 +67,11 @@ def _kinship(prisms: Sequence[Prism], firsts: Ints, seconds: Ints) -> Floats:
     votes = np.array([each.quality > _GOOD for each in prisms]) / (fellows & here).sum(axis=1)
     kinship: Floats = _MOST_KINSHIP * np.minimum((fellows & ~here) @ votes / _FULL_KIND, 1)
     return kinship
+
+
+def is_sure(prism: Prism) -> bool:
+    """Whether it needs no second look."""
+    return prism.quality > (_SURE_STATED if prism.edge_mm else _SURE)
 
 
 def rested(prisms: Sequence[Prism]) -> list[Prism]:

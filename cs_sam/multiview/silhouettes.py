@@ -28,6 +28,7 @@ _LEAST_CELLS = 10  # a smaller mask has no outline to speak of
 _LEAST_STABILITY, _LEAST_SCORE = 0.7, 0.45
 _SAME_IOU = 0.9
 _SURROUND, _UNLIKE_THE_TABLE = 2.5, 0.2  # times an outline's error, and of logarithms
+_HUE = np.array([[0.2, 1.5, 0], [0.2, -1.5, 1.5], [0.2, 0, -1.5]])  # light and shade count for less than hue
 _TILE = 0.56
 _RIM_CELLS = 2  # round a mask, in which its part's edge and shadow make the table look unusual
 
@@ -52,7 +53,7 @@ class Silhouette:
 
     @cached_property
     def colour(self) -> Floats:
-        """The median of the logarithms, less that of the whole image."""
+        """Its brightness and hue, in logarithms, less those of the whole image."""
         x, y = np.meshgrid(*np.linspace(self.polygon.bounds[:2], self.polygon.bounds[2:], 14).T)
         inside = shapely.contains_xy(self.polygon, x, y)
         places = np.vstack([np.column_stack([x[inside], y[inside]]), self.centre_px]).astype(int)
@@ -69,7 +70,7 @@ class Silhouette:
         return points_px[0] if beside > max(_UNLIKE_THE_TABLE, 1.5 * np.linalg.norm(self.colour)) else None
 
     def _colours(self, places: Ints) -> Floats:
-        return np.asarray(LOG_LEVELS[self.image.pixels[places[:, 1], places[:, 0]]] - self.image.usual_levels)
+        return np.asarray((LOG_LEVELS[self.image.pixels[places[:, 1], places[:, 0]]] - self.image.usual_levels) @ _HUE)
 
 
 class Window:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ from woodencube.cs_sam.multiview.face_views import with_further_views
 from woodencube.cs_sam.multiview.finishing import Finish, finish
 from woodencube.cs_sam.multiview.keys import Ground
 from woodencube.cs_sam.multiview.leftovers import still_open
-from woodencube.cs_sam.multiview.search import search, search_placed
+from woodencube.cs_sam.multiview.search import Finds, search, search_placed
 from woodencube.cs_sam.multiview.stations import Album, Station, rig_of
 from woodencube.cs_sam.multiview.verdict import solution_of
 from woodencube.dataset.placed import Placed
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Station", "UnsolvedScene", "solve"]
 
-_NO_PART = "its views agree on no part; the table is empty, or the poses are not those of these images"
+_OTHER_POSES = "the poses are not those of these images"
 _THREADS = 2
 _LEAST_BASELINE_MM = 5.0
 
@@ -44,22 +45,30 @@ def solve(
 ) -> SceneSolution:
     """The stated sizes are evidence, and need not be given. The parts have no names yet."""
     lowest_mm = min(each.z_mm for each in placed) - cube_edge_mm if placed and cube_edge_mm else None
-    rig = rig_of(stations, lowest_mm if board_z_mm is None else board_z_mm)
-    if (cause := _hindrance(rig)) and not placed:
+    guess_mm = lowest_mm if board_z_mm is None else board_z_mm
+    if (cause := _hindrance(rig_of(stations, guess_mm))) and not placed:
         raise UnsolvedScene(cause)
-    with ThreadPoolExecutor(_THREADS) as pool:
-        album = Album(stations, rig, pool)
+
+    def attempt(album: Album) -> tuple[Album, Finds, Finish]:
         finds = (search_placed if cause else search)(album, segmenter, cube_edge_mm, placed)
-        if not finds.prisms:
-            raise UnsolvedScene(cause or _NO_PART)
-        found = finish(album, finds.prisms, finds.keys, finds.tables, board_z_mm, joint=not cause)
-        if not found.prisms:
-            raise UnsolvedScene(_NO_PART)
+        if (
+            finds.prisms
+            and (found := finish(album, finds.prisms, finds.keys, finds.tables, board_z_mm, joint=not cause)).prisms
+        ):
+            return album, finds, found
+        raise UnsolvedScene(cause or f"its views agree on no part; the table is empty, or {_OTHER_POSES}")
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        album, finds, found = attempt(Album(stations, rig_of(stations, guess_mm), pool))
+        if lenders := found.lenders:  # those images had no say in the search
+            mended = [
+                replace(each, view=stations[lenders.get(index, index)].view) for index, each in enumerate(stations)
+            ]
+            album, finds, found = attempt(Album(mended, rig_of(mended, guess_mm), pool))
+            found.lenders = lenders
         if len(found.sights) <= len(stations) / 2:
-            raise UnsolvedScene(
-                f"only {len(found.sights)} of its {len(stations)} views agree; the poses are not those of these images"
-            )
-        solution = solution_of(rig, stations, found, cube_edge_mm, board_z_mm)
+            raise UnsolvedScene(f"only {len(found.sights)} of its {len(stations)} views agree; {_OTHER_POSES}")
+        solution = solution_of(album.rig, stations, found, cube_edge_mm, board_z_mm)
         solution.unfitted = still_open(finds.unfitted, found.prisms)
         _add_appearances(solution, album, found, finds.patches)
     return solution

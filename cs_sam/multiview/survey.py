@@ -16,13 +16,11 @@ from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 from woodencube.cs_sam.multiview.raised import Raised, TableMap
 from woodencube.cs_sam.multiview.seams import pieces_of
-from woodencube.cs_sam.multiview.selection import LEAST_QUALITY, alike, kinds_of, select
+from woodencube.cs_sam.multiview.selection import LEAST_QUALITY, alike, is_sure, kinds_of, select
 from woodencube.cs_sam.multiview.silhouettes import Silhouette
 from woodencube.cs_sam.multiview.sweep import likely_heights
 from woodencube.cs_sam.multiview.templates import matches
 
-SURE = 0.75
-"""The quality from which a prism needs no second look."""
 LEAST_HEIGHT_MM = 1.0
 _CRISP = 0.7  # of a silhouette: its edges may yet show that it is a thin part, and not flat
 _WIDE_WINDOW = 2.5  # steps, within which an edge is first looked for
@@ -31,28 +29,29 @@ _SAME_PRISM = 0.03  # of its area
 _SAME_OUTLINE, _COVERED = 0.85, 0.7  # of a silhouette
 _STATED_SIDES, _STATED_HEIGHT = 0.18, 0.15  # of an edge
 _BY_PLAY = (0.65, 1.0), (1, 2)  # heights are less sure in views that agree less well
-_PIECE = 0.65
+_PIECE = 0.58
 _ROUGH_PX = 3.0
-_GLIMPSE = 0.8  # of the belief that a view has in the others of its kind
+_GLIMPSED, _GLIMPSE = 0.33, 0.8  # a quality, and a share of the belief that a view has in the others of its kind
 _CLEARLY_WORSE = 0.12
-_BEYOND_DOUBT = 0.85
+_BEYOND_DOUBT = 0.72
 _MOST_CHOICES = 5
-_MOST_FAILURES = 4  # matches in a row that come to nothing
+_MOST_FAILURES = 5  # matches in a row that come to nothing
 
 
 class Survey:
-    """``prisms`` are those chosen so far, within ``region``."""
+    """``prisms`` are those chosen so far, within ``region``. The ``rim`` is seen well by too few views to search it."""
 
     def __init__(
         self,
         rig: Rig,
         images: Sequence[PosedImage],
         region: shapely.Geometry,
+        rim: shapely.Geometry,
         edge_mm: float | None,
         table: Landmarks | None,
     ) -> None:
         self.rig, self.images, self.region, self.edge_mm = rig, images, region, edge_mm
-        self.table, self._slack = table, int(not table)
+        self.rim, self.table, self._slack = rim, table, int(not table)
         self.prisms: list[Prism] = []
         self.reserve: list[Prism] = []
         """Those that were passed over."""
@@ -63,11 +62,13 @@ class Survey:
         """The likely heights of each silhouette that was proposed."""
         self._offers: list[Prism] = []
         self._heights = HeightMap([])
-        self._table_map: TableMap | None = None
+        self._table_map = TableMap(images, region) if table and not region.is_empty else None
+        rig.on_grain = bool(self._table_map and self._table_map.textured)
+        rig.place_images()
 
     @property
     def sure(self) -> list[Prism]:
-        return [each for each in self.prisms if each.quality > SURE]
+        return [each for each in self.prisms if is_sure(each)]
 
     def propose(self, silhouettes: Sequence[Silhouette], hints_mm: dict[Silhouette, float] | None = None) -> None:
         """``hints_mm`` has the heights that are known from elsewhere."""
@@ -77,7 +78,7 @@ class Survey:
         silhouettes = [each for each in silhouettes if each.image in self.images]
         for each in sorted(silhouettes, key=lambda each: -each.quality - (each in hints_mm)):
             self.tops_mm.setdefault(each, [])
-            if _outlined(each, [one for one in self.prisms + self._offers + self.flat if one.quality > SURE]):
+            if _outlined(each, [one for one in self.prisms + self._offers + self.flat if is_sure(one)]):
                 continue
             tops_mm = likely_heights(each.image, each.polygon, self.images)
             tops_mm = [hints_mm[each], *tops_mm] if each in hints_mm else tops_mm
@@ -111,10 +112,11 @@ class Survey:
 
     def raised(self) -> list[Raised]:
         """What stands on a table that has a texture, and is no prism."""
-        if not self.table or self.region.is_empty:
-            return []
-        self._table_map = self._table_map or TableMap(self.images, self.region)
-        return self._table_map.unexplained(self.prisms)
+        return self._table_map.unexplained(self.prisms) if self._table_map else []
+
+    def covered(self, known: Sequence[Prism]) -> bool:
+        """Whether such a table is hidden anywhere by something other than a sure prism."""
+        return bool(self._table_map and self._table_map.covered([*known, *self.sure]))
 
     def offer(self, prism: Prism) -> None:
         if prism.quality > _PROMISING and (prism.rigid or shapely.contains_xy(self.region, *prism.box[:2])):
@@ -129,7 +131,7 @@ class Survey:
 
     def match(self, shape: Prism, top_mm: float, region: shapely.Geometry) -> None:
         """Propose more of a shape, at one height."""
-        sure = self.sure + [each for each in self._offers if each.quality > SURE and each.edge_mm]
+        sure = self.sure + [each for each in self._offers if is_sure(each) and each.edge_mm]
         higher = [each for each in sure if each.top_mm > top_mm + shape.height_mm / 2]
         # A larger prism may turn out to be several of these, and a smaller one a mark on one of them.
         peers = [each for each in sure if abs(each.top_mm - top_mm) < shape.height_mm / 2]
@@ -145,7 +147,12 @@ class Survey:
                 prism = self.attempt(found)
                 taken = taken | prism.polygon if prism.quality > _BEYOND_DOUBT else taken
                 failures = failures + 1 if prism.quality < LEAST_QUALITY else 0
-                on_the_rim = prism.quality and shape.belief and not shapely.contains_xy(self.region, *prism.box[:2])
+                on_the_rim = (
+                    prism.quality > _GLIMPSED
+                    and shape.belief
+                    and not prism.base_mm
+                    and not shapely.contains_xy(self.region, *prism.box[:2])
+                )
                 if on_the_rim and judged(prism, self.images, self._heights).belief > _GLIMPSE * shape.belief:
                     self.glimpses.append(prism)
 
@@ -167,7 +174,7 @@ class Survey:
                 waiting = [each for each in waiting if each not in old] + again
                 continue
             waiting = [each for each in self.prisms + waiting if id(each.corners) not in taken]
-            self.prisms, changed = [replace(each, rigid=each.edge_mm > 0) for each in chosen], True
+            self.prisms, changed = [*chosen], True
             self._adjust()
             if len(self.prisms) == len(chosen):
                 break
@@ -192,15 +199,15 @@ class Survey:
 
     def split(self) -> None:
         """Part a prism at its seams, if the pieces show well and are like each other or like other parts."""
-        kept = []
+        kept, known = [], [*self.sure, *([Prism.cube(self.edge_mm)] if self.edge_mm else [])]
         for whole in self.prisms:
-            pieces = [] if whole.edge_mm else [self.refitted(each) for each in pieces_of(whole, self.images)]
-            pieces = [self._as_stated(each) or each for each in pieces]
+            peers = (each for each in known if abs(each.height_mm / whole.height_mm - 1) < _STATED_HEIGHT)
+            rough = [] if whole.edge_mm else pieces_of(whole, self.images, np.ravel([each.box[2:4] for each in peers]))
+            pieces = [self.refitted(self._as_stated(each) or replace(each, rigid=True)) for each in rough]
             usual = pieces and (alike(pieces + self.prisms)[: len(pieces)].sum(axis=1) > 1).mean() > 0.5
             if usual and np.median([each.quality for each in pieces]) > _PIECE:
-                self.reserve = [
-                    each for each in self.reserve if (each.polygon & whole.polygon).area < 1.3 * pieces[0].area_mm2
-                ]
+                most_mm2 = 1.3 * pieces[0].area_mm2
+                self.reserve = [each for each in self.reserve if (each.polygon & whole.polygon).area < most_mm2]
                 kept += pieces
             else:
                 kept.append(whole)

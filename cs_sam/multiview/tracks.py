@@ -90,7 +90,7 @@ def link(silhouettes: Sequence[Silhouette], tolerance_rad: float) -> list[Track]
     origins = np.array([each.image.position_mm for each in whole])
     rays = np.array([each.image.rays(each.centre_px) for each in whole])
     widths_rad = np.array([each.polygon.area**0.5 / each.image.focal_px for each in whole])
-    colours = np.array([each.colour for each in whole]) @ np.array([[0.25, 1.5, 0], [0.25, -1.5, 1.5], [0.25, 0, -1.5]])
+    colours = np.array([each.colour for each in whole])
     alike = np.exp(-((colours[:, None] - colours) ** 2).sum(axis=2) / (2 * _COLOUR_SPREAD**2))
 
     a, b = np.nonzero((view[:, None] < view) & (alike > _LEAST_AFFINITY))

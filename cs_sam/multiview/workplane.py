@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import shapely
 
-from woodencube.cs_sam.multiview.bundle import Rig, adjust
+from woodencube.cs_sam.multiview.bundle import STATED_Z_ERROR_MM, Rig, adjust
 from woodencube.cs_sam.multiview.landmarks import Landmarks
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import Prism
@@ -21,6 +21,7 @@ _LEAST_POINTS, _LEAST_FLAT = 12, 0.6  # of those outside all silhouettes
 _LEAST_SPREAD = 0.03  # of the cameras' height: points that are closer together do not tell the slope
 _MOST_SLOPE = np.tan(np.radians(25))
 _SHARPEST = 0.25  # of the error that was expected of a match
+_NEAR_MM, _MOST_UNDER = 4.0, 0.08
 _TRIALS = 400
 _DEPTHS = np.linspace(0.02, 3, 300)  # under a top, in widths of its part
 _LEAST_BASE = 0.25  # the strength by which a base's edge stands out
@@ -29,14 +30,28 @@ _LEAST_BASE = 0.25  # the strength by which a base's edge stands out
 def table_by_texture(rig: Rig, matches: Landmarks, silhouettes: Sequence[Silhouette]) -> Landmarks | None:
     """The matches that lie on the table, with the workplane moved there. None if too few do."""
     points_mm, errors_mm = matches.triangulated(rig)
-    if (bare := _on_bare_table(points_mm, silhouettes)).sum() < _LEAST_POINTS:
+    return _table_of(rig, matches, points_mm, errors_mm, _on_bare_table(points_mm, silhouettes))
+
+
+def table_where_expected(rig: Rig, matches: Landmarks) -> Landmarks | None:
+    """The same without silhouettes, if the table's height was stated or is settled, and the matches bear it out."""
+    points_mm, errors_mm = matches.triangulated(rig)
+    near = np.abs(points_mm[:, 2]) < _NEAR_MM + errors_mm
+    expected = rig.settled or rig.plane_errors[0] <= STATED_Z_ERROR_MM
+    if not expected or (points_mm[~near, 2] < 0).sum() > _MOST_UNDER * near.sum():
+        return None
+    return _table_of(rig, matches, points_mm, errors_mm, near)
+
+
+def _table_of(rig: Rig, matches: Landmarks, points_mm: Floats, errors_mm: Floats, bare: Bools) -> Landmarks | None:
+    if bare.sum() < _LEAST_POINTS:
         return None
     plane = likeliest_plane(points_mm[bare], errors_mm[bare], np.ones(bare.sum()))
     flat = np.abs(points_mm @ np.append(-plane[:2], 1) - plane[2]) < 2 * errors_mm + FLAT_MM
     if flat[bare].mean() < _LEAST_FLAT or (flat & bare).sum() < _LEAST_POINTS:
         return None
     spread_mm = np.linalg.eigvalsh(np.cov(points_mm[flat, :2].T))[0] ** 0.5
-    if spread_mm < _LEAST_SPREAD * (silhouettes[0].image.position_mm[2] - np.median(points_mm[flat, 2])):
+    if spread_mm < _LEAST_SPREAD * (rig.pose(matches.view[0])[2, 3] - np.median(points_mm[flat, 2])):
         return None
     move_workplane(rig, plane)
     table = matches.only((flat & (bare | (errors_mm < 2 * FLAT_MM)))[matches.point])
