@@ -35,16 +35,18 @@ class Group:
 
 def open_groups(root: Path) -> tuple[dict[str, Group], dict[str, Group]]:
     """The unnamed groups and the dismissed ones, each by name, with placeholders in the order of their numbers."""
+    faces = []
     unnamed, dismissed = defaultdict[str, Group](Group), defaultdict[str, Group](lambda: Group(dismissed=True))
     for scene in solved_scenes(root):
         solution = SceneSolution.load(solution_path(root, scene))
-        for index, (image, quad) in _best_faces(solution).items():
-            part = solution.parts[index]
-            group, size_mm, quad = (dismissed if part.dismissed else unnamed)[part.name], part.size_mm, quad[::-1]
-            if size_mm[0] < size_mm[1]:
-                size_mm, quad = size_mm[[1, 0, 2]], np.roll(quad, 1, axis=0)
-            group.faces.append((image, quad))
-            group.sizes_mm.append(size_mm)
+        faces += [(solution.parts[index], *face) for index, face in _best_faces(solution).items()]
+    # A person names a group by its first faces, so those that may not belong to it come last.
+    for part, image, corners in sorted(faces, key=lambda each: max(each[0].name_doubts.values(), default=0)):
+        group, size_mm, quad = (dismissed if part.dismissed else unnamed)[part.name], part.size_mm, corners[::-1]
+        if size_mm[0] < size_mm[1]:
+            size_mm, quad = size_mm[[1, 0, 2]], np.roll(quad, 1, axis=0)
+        group.faces.append((image, quad))
+        group.sizes_mm.append(size_mm)
     return _in_order(unnamed), _in_order(dismissed)
 
 

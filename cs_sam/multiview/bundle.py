@@ -69,6 +69,11 @@ class Rig:
         return np.linalg.solve(self.base_T_workplane, corrected)
 
     @property
+    def table_known(self) -> bool:
+        """Whether its height was stated, or has been settled."""
+        return self.settled or bool(self.plane_errors[0] <= STATED_Z_ERROR_MM)
+
+    @property
     def state(self) -> tuple[Floats, Floats, Floats]:
         return self.own.copy(), self.mount, self.plane
 

@@ -73,8 +73,10 @@ def _propose(
     if not open_:
         return
     room = shapely.union_all([each.outline for each in open_]) & survey.region
-    if searching and (len(kind) > 1 or shape.edge_mm or len(shape.corners) == 4):
-        for piece in shapely.get_parts(room.buffer(0.3 * shape.radius_mm)):
+    if searching:
+        # The shape of a single part is not worth a search in every larger one.
+        wanted = [each.outline for each in open_ if len(kind) > 1 or shape.edge_mm or not each.fellows]
+        for piece in shapely.get_parts((shapely.union_all(wanted) & survey.region).buffer(0.3 * shape.radius_mm)):
             if piece.area > 0.7 * shape.area_mm2:
                 survey.match(shape, shape.top_mm, piece)
     if len(shape.corners) == 4:

@@ -49,7 +49,7 @@ def orient(album: Album, images: Sequence[PosedImage], looks: Looks, edge_mm: fl
         table = matches and table_by_texture(rig, matches, looks.silhouettes)
     if not table and not rig.settled and (few := few.below_cameras(rig)).count >= _LEAST_CLUES:
         table = _near(rig, few, images, looks)
-    if not table and not rig.settled:
+    if not table and not rig.table_known:
         aims_mm = np.array([each.lay(np.array(each.pixels.shape[1::-1]) / 2, 0) for each in images])
         found = match_features(list(album.pool.map(Features.of, images)), aims_mm).below_cameras(rig)
         if sifted := register_by_texture(rig, found, len(images)):

@@ -10,7 +10,7 @@ from woodencube.cs_sam.multiview.hints import placed_in, propose_placed, propose
 from woodencube.cs_sam.multiview.keys import Ground
 from woodencube.cs_sam.multiview.kinds import find_more
 from woodencube.cs_sam.multiview.landmarks import Landmarks
-from woodencube.cs_sam.multiview.leftovers import leftovers_of
+from woodencube.cs_sam.multiview.leftovers import leftovers_of, look_again
 from woodencube.cs_sam.multiview.looks import Looks
 from woodencube.cs_sam.multiview.orienting import orient
 from woodencube.cs_sam.multiview.posed import PosedImage
@@ -129,6 +129,7 @@ def _survey(
     survey.settle()
     survey.split()
     find_more(survey)
+    look_again(survey, looks)
     survey.admit(images)
     share_shapes(survey)
     return survey, looks
@@ -146,12 +147,12 @@ def _look_further(survey: Survey, looks: Looks, known: Sequence[Prism], images: 
         if looks.windows and _too_small(survey, window := looks.windows[-1]) and window not in looks.tiled:
             looks.tiled.append(window)
             for tile in window.tiles():
-                survey.propose(looks.look(window.image, [*known, *survey.sure], tile))
+                survey.propose(looks.look(window.image, [*known, *survey.final], tile))
                 looks.tiled.append(looks.windows[-1])
         elif enough or not image:
             return
         else:
-            survey.propose(looks.look(image, [*known, *survey.sure]))
+            survey.propose(looks.look(image, [*known, *survey.final]))
         if survey.settle() and len(looks.windows) == 1:
             survey.admit(images)
 

@@ -70,8 +70,13 @@ def _kinship(prisms: Sequence[Prism], firsts: Ints, seconds: Ints) -> Floats:
 
 
 def is_sure(prism: Prism) -> bool:
-    """Whether it needs no second look."""
+    """Whether there is surely such a part."""
     return prism.quality > (_SURE_STATED if prism.edge_mm else _SURE)
+
+
+def is_final(prism: Prism) -> bool:
+    """Whether another silhouette could not better it. Many sides can go astray, unless their edges are plain."""
+    return is_sure(prism) and (prism.rigid or len(prism.corners) <= 4 or prism.belief > _SURE)
 
 
 def rested(prisms: Sequence[Prism]) -> list[Prism]:

@@ -12,7 +12,7 @@ import shapely
 from woodencube.cs_sam.masks import Mask
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.prompts import Prompt
-from woodencube.geometry.arrays import Bools, Floats, Ints
+from woodencube.geometry.arrays import Bools, Floats, Ints, Rgb
 from woodencube.geometry.edges import LOG_LEVELS
 from woodencube.geometry.raster import Raster
 
@@ -53,7 +53,7 @@ class Silhouette:
 
     @cached_property
     def colour(self) -> Floats:
-        """Its brightness and hue, in logarithms, less those of the whole image."""
+        """The median of its pixels'."""
         x, y = np.meshgrid(*np.linspace(self.polygon.bounds[:2], self.polygon.bounds[2:], 14).T)
         inside = shapely.contains_xy(self.polygon, x, y)
         places = np.vstack([np.column_stack([x[inside], y[inside]]), self.centre_px]).astype(int)
@@ -70,7 +70,7 @@ class Silhouette:
         return points_px[0] if beside > max(_UNLIKE_THE_TABLE, 1.5 * np.linalg.norm(self.colour)) else None
 
     def _colours(self, places: Ints) -> Floats:
-        return np.asarray((LOG_LEVELS[self.image.pixels[places[:, 1], places[:, 0]]] - self.image.usual_levels) @ _HUE)
+        return colours_in(self.image, self.image.pixels[places[:, 1], places[:, 0]])
 
 
 class Window:
@@ -185,6 +185,11 @@ class Window:
             return False
         self.silhouettes.append(new)
         return True
+
+
+def colours_in(image: PosedImage, pixels: Rgb) -> Floats:
+    """The brightness and hue of some of an image's pixels, in logarithms, less those of the whole image."""
+    return np.asarray((LOG_LEVELS[pixels] - image.usual_levels) @ _HUE)
 
 
 def largest_polygon(shape: shapely.Geometry) -> shapely.Polygon:

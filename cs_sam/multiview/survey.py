@@ -16,13 +16,13 @@ from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 from woodencube.cs_sam.multiview.raised import Raised, TableMap
 from woodencube.cs_sam.multiview.seams import pieces_of
-from woodencube.cs_sam.multiview.selection import LEAST_QUALITY, alike, is_sure, kinds_of, select
+from woodencube.cs_sam.multiview.selection import LEAST_QUALITY, alike, is_final, is_sure, kinds_of, select
 from woodencube.cs_sam.multiview.silhouettes import Silhouette
 from woodencube.cs_sam.multiview.sweep import likely_heights
 from woodencube.cs_sam.multiview.templates import matches
 
 LEAST_HEIGHT_MM = 1.0
-_CRISP = 0.7  # of a silhouette: its edges may yet show that it is a thin part, and not flat
+CRISP = 0.7  # of a silhouette: its edges may yet show that it is a thin part, and not flat
 _WIDE_WINDOW = 2.5  # steps, within which an edge is first looked for
 _PROMISING = 0.42  # a quality that is worth a closer fit
 _SAME_PRISM = 0.03  # of its area
@@ -70,6 +70,10 @@ class Survey:
     def sure(self) -> list[Prism]:
         return [each for each in self.prisms if is_sure(each)]
 
+    @property
+    def final(self) -> list[Prism]:
+        return [each for each in self.prisms if is_final(each)]
+
     def propose(self, silhouettes: Sequence[Silhouette], hints_mm: dict[Silhouette, float] | None = None) -> None:
         """``hints_mm`` has the heights that are known from elsewhere."""
         heights, hints_mm = self._heights, hints_mm or {}
@@ -78,7 +82,7 @@ class Survey:
         silhouettes = [each for each in silhouettes if each.image in self.images]
         for each in sorted(silhouettes, key=lambda each: -each.quality - (each in hints_mm)):
             self.tops_mm.setdefault(each, [])
-            if _outlined(each, [one for one in self.prisms + self._offers + self.flat if is_sure(one)]):
+            if _outlined(each, [one for one in self.prisms + self._offers + self.flat if is_final(one)]):
                 continue
             tops_mm = likely_heights(each.image, each.polygon, self.images)
             tops_mm = [hints_mm[each], *tops_mm] if each in hints_mm else tops_mm
@@ -87,7 +91,7 @@ class Survey:
             if not shapely.contains_xy(self.region, *place_mm):
                 continue
             flat = tops_mm and max(tops_mm) < LEAST_HEIGHT_MM
-            if each.cut or (flat and each.quality < _CRISP):
+            if each.cut or (flat and each.quality < CRISP):
                 continue
             for prism in prisms_from(
                 each,
@@ -115,8 +119,8 @@ class Survey:
         return self._table_map.unexplained(self.prisms) if self._table_map else []
 
     def covered(self, known: Sequence[Prism]) -> bool:
-        """Whether such a table is hidden anywhere by something other than a sure prism."""
-        return bool(self._table_map and self._table_map.covered([*known, *self.sure]))
+        """Whether such a table is hidden anywhere by something other than a final prism."""
+        return bool(self._table_map and self._table_map.covered([*known, *self.final]))
 
     def offer(self, prism: Prism) -> None:
         if prism.quality > _PROMISING and (prism.rigid or shapely.contains_xy(self.region, *prism.box[:2])):

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import shapely
 
-from woodencube.cs_sam.multiview.bundle import STATED_Z_ERROR_MM, Rig, adjust
+from woodencube.cs_sam.multiview.bundle import Rig, adjust
 from woodencube.cs_sam.multiview.landmarks import Landmarks
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import Prism
@@ -37,8 +37,7 @@ def table_where_expected(rig: Rig, matches: Landmarks) -> Landmarks | None:
     """The same without silhouettes, if the table's height was stated or is settled, and the matches bear it out."""
     points_mm, errors_mm = matches.triangulated(rig)
     near = np.abs(points_mm[:, 2]) < _NEAR_MM + errors_mm
-    expected = rig.settled or rig.plane_errors[0] <= STATED_Z_ERROR_MM
-    if not expected or (points_mm[~near, 2] < 0).sum() > _MOST_UNDER * near.sum():
+    if not rig.table_known or (points_mm[~near, 2] < 0).sum() > _MOST_UNDER * near.sum():
         return None
     return _table_of(rig, matches, points_mm, errors_mm, near)
 
