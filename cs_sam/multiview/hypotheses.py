@@ -11,14 +11,13 @@ from woodencube.cs_sam.multiview.plateau import Plateau
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 from woodencube.cs_sam.multiview.silhouettes import Silhouette, largest_polygon
-from woodencube.cs_sam.multiview.snapping import SNAP_VIEWS, snap, views_of
+from woodencube.cs_sam.multiview.snapping import SNAP_VIEWS, likeliest_top_mm, snap, views_of
 
 _SIDE_FACE_PX = 4.0  # a narrower side face is within what snapping finds
 _SAME_HEIGHT = 0.06  # of a height, and as many millimetres again
 _PLAINLY_RIGHT, _NO_OTHER_HEIGHT = 0.86, 0.7  # qualities that no other outline, and no other height, will beat
 _WORTH_ANOTHER_SNAP = 0.3
 _UNSEEN = 0.3
-_FLAT_MM = 2.5
 _ALL_BUT = 1.1
 _COST_OF_A_SIDE = 0.012  # of quality: more sides fit more, whatever is there
 
@@ -34,16 +33,7 @@ def prisms_from(
             best = found
         if best and best[0].quality > (_PLAINLY_RIGHT if slack else _NO_OTHER_HEIGHT):
             break
-    # The two edges of a low side blur into one, at half of its height.
-    if best and _side_face_px(silhouette, best[0]) < _SIDE_FACE_PX and best[0].top_mm > _FLAT_MM:
-        found = best_of([lifted(best[0], best[0].top_mm + best[0].height_mm, images)], images, heights, slack)
-        best = sorted(best + found[:1], key=merit, reverse=True)
     return best
-
-
-def _side_face_px(silhouette: Silhouette, prism: Prism) -> float:
-    image = silhouette.image
-    return float(np.hypot(*image.lean(silhouette.centre_px)) * prism.height_mm / image.pixel_mm(prism.centre_mm))
 
 
 def best_of(drawn: Sequence[Prism], images: Sequence[PosedImage], heights: HeightMap, slack: int) -> list[Prism]:
@@ -58,6 +48,11 @@ def best_of(drawn: Sequence[Prism], images: Sequence[PosedImage], heights: Heigh
     best = max(found, key=merit)
     if best.quality < _WORTH_ANOTHER_SNAP:
         return []
+    # The edges of a plain part's base agree as well as those of its top, and mislead the sweep.
+    if plateau.trust < 0.5 and (top_mm := likeliest_top_mm(best, views, heights)):
+        higher = lifted(best, top_mm, views)
+        rival = snap(higher, views, heights, other := Plateau.round(higher, views), slack)
+        best, plateau = (rival, other) if merit(rival) > merit(best) else (best, plateau)
     if best.quality < _PLAINLY_RIGHT:
         best = max(best, snap(best, views, heights, plateau, slack), key=merit)
     # On a plain table the edges show well, and a texture that seems to go on is their blur or a reflection.

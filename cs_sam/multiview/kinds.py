@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from woodencube.cs_sam.multiview.hypotheses import lifted
 from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.cs_sam.multiview.selection import is_sure, kinds_of
 from woodencube.cs_sam.multiview.survey import Survey
@@ -65,11 +64,6 @@ def _propose(
         and (each.fellows < len(kind) or size > 1.7)
         and not (each.prism in kind and each.fellows)
     ]
-    sides_mm = np.sort(shape.box[2:4])
-    for other in (each.prism for each in loose if each.prism and searching and not level and each.fellows < len(kind)):
-        # Of the same outline, but lower: the edges of a plain part's sides may have been taken for its top.
-        if other.top_mm < 0.8 * shape.top_mm and np.abs(np.sort(other.box[2:4]) / sides_mm - 1).max() < _SAME_SIDE:
-            survey.attempt(replace(lifted(other, shape.top_mm, survey.images), base_mm=0))
     if not open_:
         return
     room = shapely.union_all([each.outline for each in open_]) & survey.region

@@ -11,7 +11,7 @@ from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad, directions, min_area_box
 
 _POINTS = 160
-_MAY_BE_OBLONG, _IS_OBLONG = 0.72, 0.93  # of its least rectangle that an outline fills
+_MAY_BE_OBLONG, _IS_OBLONG = 0.72, 0.965  # of its least rectangle that an outline fills
 _ROUND = 0.04  # the spread of a disc's radii
 DISC_SIDES = 20
 _SQUARED_RAD = np.radians(9)

@@ -31,7 +31,8 @@ class Profiles:
 
     A strength is about 0.2 on texture, 1 on a faint edge and 3 on a clear one. The middle column is the prism's own
     edge. A step is ``step_px`` in the image, and ``gain`` is the steps for each millimetre that the side moves out.
-    ``play`` is how many steps the edge may be from its place in a view that is well adjusted.
+    ``rise`` is the same for each millimetre that it moves up. ``play`` is how many steps the edge may be from
+    its place in a view that is well adjusted.
     """
 
     image: Ints
@@ -41,6 +42,7 @@ class Profiles:
     points_px: Floats
     step_px: Floats
     gain: Floats
+    rise: Floats
     weight: Floats
     strengths: Floats
     play: Floats
@@ -82,8 +84,8 @@ def measure(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, reac
     cameras_mm = np.array([each.position_mm for each in images])
     level = np.column_stack([normals, np.zeros(len(side))])
     other_mm = np.column_stack([points_mm[:, :2], np.where(on_top, prism.base_mm, prism.top_mm)])
-    probes = np.array([points_mm, points_mm + along_mm, points_mm + level, other_mm])
-    middle, ahead, outside, other = project_all(images, probes).swapaxes(0, 1)
+    probes = np.array([points_mm, points_mm + along_mm, points_mm + level, points_mm + np.eye(3)[2], other_mm])
+    middle, ahead, outside, above, other = project_all(images, probes).swapaxes(0, 1)
     along = ahead - middle
     lengths_px = np.hypot(along[..., 0], along[..., 1]) + 1e-9
     across = along[..., ::-1] * (1, -1) / lengths_px[..., None]
@@ -112,6 +114,7 @@ def measure(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, reac
         middle[seen],
         across[seen],
         gain[seen],
+        ((above - middle) * across).sum(axis=2)[seen] / step[image, 0] ** 2,
         weight,
         _strengths_across(images, image, middle[seen], along[seen], across[seen], reach),
         np.array([each.play_px for each in images])[image] / np.sqrt(step[image, 0] / coarse),

@@ -9,7 +9,7 @@ import shapely
 
 from woodencube.cs_sam.multiview.plateau import Plateau, agreement_at
 from woodencube.cs_sam.multiview.posed import Grid, PosedImage
-from woodencube.cs_sam.multiview.prisms import Prism
+from woodencube.cs_sam.multiview.prisms import LEAST_STEP_MM, Prism
 from woodencube.cs_sam.multiview.silhouettes import largest_polygon
 from woodencube.cs_sam.multiview.snapping import views_of
 from woodencube.cs_sam.multiview.sweep import likely_heights
@@ -28,19 +28,20 @@ class Raised:
 
     outline: shapely.Polygon
     top_mm: float
+    base_mm: float
     seen_in: PosedImage
 
 
 class TableMap:
-    """Where the views of a region do not show the table."""
+    """Where the views of a region do not show the table, or the top of a part at ``z_mm``."""
 
-    def __init__(self, images: Sequence[PosedImage], region: shapely.Geometry) -> None:
-        bounds, self._images = np.reshape(region.bounds, (2, 2)), images
+    def __init__(self, images: Sequence[PosedImage], region: shapely.Geometry, z_mm: float = 0) -> None:
+        bounds, self._images, self._z_mm = np.reshape(region.bounds, (2, 2)), images, z_mm
         pixel_mm = float(np.median([each.position_mm[2] / each.focal_px for each in images]))
         self._grid = grid = Grid.over(
             bounds, max(_CELL_PX * pixel_mm, np.sqrt((bounds[1] - bounds[0]).prod() / _MOST_CELLS))
         )
-        products, counts = agreement_at(images, grid, 0)
+        products, counts = agreement_at(images, grid, z_mm)
         inside = self._grid.drawn([shapely.get_coordinates(each.exterior) for each in shapely.get_parts(region)]) & (
             counts > 1
         )
@@ -72,10 +73,13 @@ class TableMap:
         hull = shapely.orient_polygons(shapely.MultiPoint(place_mm).convex_hull.simplify(self._grid.cell_mm))
         if not hull.area or len(views := views_of(Prism(np.array(hull.exterior.coords[:-1]), 0, 0), self._images)) < 2:
             return None
-        points_px = views[0].project(np.insert(hull.exterior.coords[:-1], 2, 0, axis=1))
+        points_px = views[0].project(np.insert(hull.exterior.coords[:-1], 2, self._z_mm, axis=1))
         for top_mm in likely_heights(views[0], shapely.Polygon(points_px), views):
-            rough = Prism(views[0].lay(points_px, top_mm), 0, top_mm)
-            if top_mm > 0 and (plateau := Plateau.round(rough, views)).trust > 0.5:
+            rough = Prism(views[0].lay(points_px, top_mm), 0, top_mm, self._z_mm)
+            if (
+                top_mm > self._z_mm + LEAST_STEP_MM * bool(self._z_mm)
+                and (plateau := Plateau.round(rough, views)).trust > 0.5
+            ):
                 outline = largest_polygon(plateau.extent(rough))
-                return Raised(outline if outline.area else rough.polygon, top_mm, views[0])
+                return Raised(outline if outline.area else rough.polygon, top_mm, self._z_mm, views[0])
         return None

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from woodencube.cs_sam.masks import Mask
-from woodencube.cs_sam.multiview.posed import PosedImage
+from woodencube.cs_sam.multiview.posed import PosedImage, sample
 from woodencube.cs_sam.prompts import Prompt
 from woodencube.geometry.arrays import Bools, Floats, Ints, Rgb
 from woodencube.geometry.edges import LOG_LEVELS
@@ -29,6 +29,7 @@ _LEAST_STABILITY, _LEAST_SCORE = 0.7, 0.45
 _SAME_IOU = 0.9
 _SURROUND, _UNLIKE_THE_TABLE = 2.5, 0.2  # times an outline's error, and of logarithms
 _HUE = np.array([[0.2, 1.5, 0], [0.2, -1.5, 1.5], [0.2, 0, -1.5]])  # light and shade count for less than hue
+_OTHER_HUE = 0.35
 _TILE = 0.56
 _RIM_CELLS = 2  # round a mask, in which its part's edge and shadow make the table look unusual
 
@@ -129,11 +130,20 @@ class Window:
                     shapes = [each for each in shapes + self.outline_point(rounds[0]) if each.surround_px is None]
                 found += [each for each in shapes if self._keep(each)]
                 if shapes:
-                    done |= self._drawn([max(shapes, key=lambda each: each.quality).points_px], _RIM_CELLS)
+                    done |= self._taken_by(max(shapes, key=lambda each: each.quality))
                 elif (best := max(masks, key=lambda mask: mask.score)).score > _LEAST_SCORE:
                     done |= self._table(best)
             done |= self._tried
         return found
+
+    def _taken_by(self, silhouette: Silhouette) -> np.ndarray:
+        """Its cells, less those of another hue well inside it: something may lie on it."""
+        x, y = np.meshgrid(*((np.arange(_CELLS)[:, None] + 0.5) * self._map.cell_px + self._map.xyxy_px[:2]).T)
+        hues = colours_in(self.image, sample(self.image.pixels, x, y))[..., 1:]
+        other = np.minimum(*np.linalg.norm([hues - silhouette.colour[1:], hues], axis=3)) > _OTHER_HUE
+        return np.asarray(
+            self._drawn([silhouette.points_px], _RIM_CELLS) & ~(other & self._drawn([silhouette.points_px], 0))
+        )
 
     def _next_cells(self, waiting: Bools) -> np.ndarray:
         """The most unusual places that lie well inside what is waiting, and apart."""

@@ -17,6 +17,7 @@ _TURNS = np.linspace(-1, 1, 9)
 _TURN_STEPS, _MOST_TURN_RAD = 5.0, np.radians(8)  # at a corner
 _STRAYING = 0.25  # what a side loses at the end of its search, as a share of its strength
 _STATED_TOP = (0.935, 1.015)  # of the edge: a chamfer makes the top smaller
+_LIFTS = np.arange(-6, 10.1, 0.5)  # steps, by which a change of height moves an edge against the other views
 _BASE_WEIGHT = 0.5
 _PLATEAU_WEIGHT = 0.12  # the strength that a side gains by taking in one more step of the top's texture
 
@@ -89,3 +90,19 @@ def snap(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, plateau
         snapped = snapped.reshaped(outwards_mm - carried_mm, side_turns_rad - turns_rad[turn])
     found = profiles.gain * (outwards_mm[side] + arms_mm * side_turns_rad[side])
     return assessed(snapped, profiles, plateau, found) if snapped.sound else replace(prism, quality=0)
+
+
+def likeliest_top_mm(prism: Prism, images: Sequence[PosedImage], heights: HeightMap) -> float | None:
+    """Another height nearby at which the views agree better on the edges of its top, wherever each side then lies."""
+    profiles = measure(prism, images, heights, 2 * _REACH)
+    top = profiles.only(profiles.on_top)
+    sides = (top.side == np.arange(len(prism.corners))[:, None]) * top.weight
+    rises = top.rise - (sides @ (top.rise / (top.gain + 1e-9)) / (sides.sum(axis=1) + 1e-9))[top.side] * top.gain
+    if not len(rises) or (rate := np.percentile(np.abs(rises), 85)) < 1e-3:
+        return None
+    lifts_mm = _LIFTS / rate
+    offsets_mm = np.arange(-_SEARCH, _SEARCH + 1) / np.median(top.gain)
+    strengths = top.at(rises[:, None, None] * lifts_mm[:, None] + top.gain[:, None, None] * offsets_mm)
+    tables = (sides @ np.sqrt(strengths).reshape(len(rises), -1)).reshape(len(sides), len(lifts_mm), -1)
+    best = int((tables.max(axis=2).sum(axis=0) * (prism.height_mm + lifts_mm > 0)).argmax())
+    return float(prism.top_mm + lifts_mm[best]) if abs(_LIFTS[best]) > 0.5 else None

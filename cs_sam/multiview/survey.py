@@ -18,6 +18,7 @@ from woodencube.cs_sam.multiview.raised import Raised, TableMap
 from woodencube.cs_sam.multiview.seams import pieces_of
 from woodencube.cs_sam.multiview.selection import LEAST_QUALITY, alike, is_final, is_sure, kinds_of, select
 from woodencube.cs_sam.multiview.silhouettes import Silhouette
+from woodencube.cs_sam.multiview.snapping import views_of
 from woodencube.cs_sam.multiview.sweep import likely_heights
 from woodencube.cs_sam.multiview.templates import matches
 
@@ -30,7 +31,7 @@ _SAME_OUTLINE, _COVERED = 0.85, 0.7  # of a silhouette
 _STATED_SIDES, _STATED_HEIGHT = 0.18, 0.15  # of an edge
 _BY_PLAY = (0.65, 1.0), (1, 2)  # heights are less sure in views that agree less well
 _PIECE = 0.58
-_ROUGH_PX = 3.0
+_ROUGH_PX, _ROOMY_PX = 3.0, 70
 _GLIMPSED, _GLIMPSE = 0.33, 0.8  # a quality, and a share of the belief that a view has in the others of its kind
 _CLEARLY_WORSE = 0.12
 _BEYOND_DOUBT = 0.72
@@ -103,11 +104,19 @@ class Survey:
                 self.offer(prism)
 
     def propose_raised(self) -> None:
-        for each in self.raised():
+        """Also what stands on parts with a grain, which SAM takes for one with them if it is of the same wood."""
+        found = self.raised()
+        for prism in (each for each in self.sure if not each.edge_mm and self.rig.on_grain):
+            if prism.box[2:4].min() > _ROOMY_PX * (views := views_of(prism, self.images))[0].pixel_mm(prism.centre_mm):
+                higher = [each for each in self.prisms if each.base_mm > prism.base_mm]
+                found += TableMap(views, prism.polygon, prism.top_mm).unexplained(higher)
+        for each in found:
             drawn = prisms_of(
                 each.outline, _ROUGH_PX * float(each.seen_in.position_mm[2]) / each.seen_in.focal_px, each.top_mm
             )
-            for prism in best_of(drawn, self.images, self._heights, self._slack):
+            for prism in best_of(
+                [replace(one, base_mm=each.base_mm) for one in drawn], self.images, self._heights, self._slack
+            ):
                 self.offer(prism)
 
     def propose_flat(self) -> None:
