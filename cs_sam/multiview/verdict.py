@@ -19,6 +19,7 @@ _MOVED, _WRONG_POSE = "a part moved during the scene", "the image has the wrong 
 _FAINT, _ALONE = "the views barely agree on this outline", "only one view shows this part"
 _QUALITY_DOUBTS = (LEAST_QUALITY, 0.64, 0.8, 1), (0.7, 0.45, 0.1, 0)
 _KIND_CREDIT = 0.06  # of quality, for a part that has the very shape of others
+_PLAIN_EDGES = 0.12  # edges that show this much better than the quality leave no doubt of the outline as a whole
 _FIT_DOUBTS = (LEAST_FIT, 0.65, GOOD_FIT), (0.7, 0.4, 0)
 _THIN = "the top is only a few pixels across here"
 _THIN_DOUBTS = (
@@ -39,7 +40,7 @@ def solution_of(
     common = {each for kind in kinds_of(found.prisms) for each in kind if len(kind) > 1 or each.edge_mm}
     for index, prism in enumerate(found.prisms):
         solution.parts.append(part := part_of(prism))
-        doubt = np.interp(prism.quality + _KIND_CREDIT * (prism in common), *_QUALITY_DOUBTS)
+        doubt = np.interp(max(prism.quality, prism.belief - _PLAIN_EDGES) + _KIND_CREDIT * (prism in common), *_QUALITY_DOUBTS)
         part.pose_doubts[_FAINT] = round(float(doubt), 3)
         if sum(index in each.beliefs for each in found.sights.values()) < min(2, len(stations)):
             part.pose_doubts[_ALONE] = 0.55
