@@ -13,7 +13,7 @@ from woodencube.dataset.solutions import Part, SceneSolution, SolvedView, is_unn
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.boxes import canonical_quad
 
-_LEAST_SHOWN = 0.1  # of a top face; a person could not draw less, and with a real arm it may not be there
+_LEAST_SHOWN = 0.05  # of a top face; a person could not draw less
 _MOST_HIDDEN = 0.5  # of a top face, by other parts; beyond it a label is difficult
 _UNNAMED = {"nobody has named this part": 0.6}
 _CUBE_TOLERANCE = 0.05  # of an edge, and of the top's area

@@ -247,14 +247,15 @@ def test_a_cube_taken_away_is_doubted(data):
     assert [label.doubt >= DOUBTED for label in data.labels("v4") if label.name == "plain"] == [True]
 
 
-@pytest.mark.parametrize("axis", "XYZ")
-def test_a_wrong_hand_eye_is_reported(axis):
-    edit_scene(lambda scene: scene["camera_in_flange"].update({axis: scene["camera_in_flange"][axis] + 5}))
+@pytest.mark.parametrize(("axis", "error_mm"), [("X", 5), ("Y", 5), ("Z", 5), ("Z", 12)])
+def test_a_wrong_hand_eye_is_reported(axis, error_mm):
+    edit_scene(lambda scene: scene["camera_in_flange"].update({axis: scene["camera_in_flange"][axis] + error_mm}))
     output = run()
     assert worst_iou() > 0.95
     assert all(label.doubt < DOUBTED for _, label in pairs())
     if axis == "Z":  # along the camera's axis, which steep views cannot tell from a table at another height
-        assert "the board has moved, or the calibration no longer fits" in output
+        # Nor can they tell 5 mm from a chamfer of 0.2 mm, so that is not reported.
+        assert ("the board has moved, or the calibration no longer fits" in output) == (error_mm > 5)
     else:
         (path,) = Path("data/calibrations").iterdir()
         assert path.name in output

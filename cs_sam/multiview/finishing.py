@@ -1,7 +1,7 @@
 """From the prisms that were found to the fit of every view."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.cs_sam.multiview.refinement import Readings, changed, nudge_mm, prisms_block
 from woodencube.cs_sam.multiview.selection import rested
 from woodencube.cs_sam.multiview.stations import Album
+from woodencube.geometry.arrays import Floats
 
 _BATCH = 12
 _VIEWS_A_PRISM, _LEAST_JOINT_VIEWS = 10, 24  # more views than these add time to the joint adjustment, and nothing else
-_LOOSE_PX = 0.8  # with more play, the lens is not quite as calibrated, and each label is fitted to its own image
+LOOSE_PX = 0.8  # with more play, the lens is not quite as calibrated, and each label is fitted to its own image
 _FAINT = 0.66  # a quality
+_STATED_HEIGHT = 0.05  # of the edge
 _MOST_LENT = 8
 _LEAST_WITNESSES = 2  # prisms that a view fails to show, before the view is to blame
 
@@ -86,17 +88,34 @@ def _adjust_all(
         on_table = [each.only(np.isin(each.view, joint)).block(rig, on_table=True) for each in tables]
         fit = adjust_sparingly(rig, [block, *on_table], board_z_mm)
         found.prisms = rested(changed(prisms, fit.changes[0]))
+    if rig.play_px <= LOOSE_PX:
+        cameras_mm = {view: rig.pose(view)[:3, 3] for view in joint}
+        found.prisms = rested(
+            [
+                _at_stated_height(each, [cameras_mm[view] for view in joint if index in found.sights[view].readings])
+                for index, each in enumerate(found.prisms)
+            ]
+        )
     rest = [index for index in found.sights if index not in joint]
     for start in range(0, len(rest), _BATCH):
         if block := _block(found, rest[start : start + _BATCH], held=True):
             adjust(rig, [block], rounds=3, lenience=5, free="views")
-    if rig.play_px > _LOOSE_PX:
+    if rig.play_px > LOOSE_PX:
         for view, sight in found.sights.items():
             sight.nudges_mm = {
                 i: nudge_mm(found.prisms[i], sight.readings[i], rig.pose(view), rig.play_px * rig.pixel_rad(view))
                 for i in sight.beliefs
                 if i in sight.readings
             }
+
+
+def _at_stated_height(prism: Prism, cameras_mm: Sequence[Floats]) -> Prism:
+    """Steep views tell a height only to a millimetre or two, so a stated cube that is that near has its edge."""
+    top_mm = max(round(prism.top_mm / (prism.edge_mm or np.inf)), 1) * prism.edge_mm
+    if not cameras_mm or abs(top_mm - prism.top_mm) > _STATED_HEIGHT * prism.edge_mm:
+        return prism
+    spoke = np.mean(cameras_mm, axis=0) - prism.centre_mm
+    return replace(prism.moved(spoke[:2] / spoke[2] * (top_mm - prism.top_mm)), top_mm=top_mm)
 
 
 def _block(found: Finish, views: Sequence[int], *, held: bool) -> Block | None:

@@ -75,6 +75,12 @@ def snapped(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, slac
     return snap(prism, views, heights, Plateau.round(prism, views), slack) if views else replace(prism, quality=0)
 
 
+def seen_singly(prism: Prism, images: Sequence[PosedImage], heights: HeightMap) -> list[Prism]:
+    """Where each of its best views alone has it."""
+    views = views_of(prism, images, SNAP_VIEWS)
+    return [snapped(snapped(prism, [each], heights, 0), [each], heights, 0) for each in views]
+
+
 def lifted(prism: Prism, top_mm: float, images: Sequence[PosedImage]) -> Prism:
     """At another height, where the views see it much as they did."""
     leans = [each.lean(each.project(prism.centre_mm)) for each in views_of(prism, images, SNAP_VIEWS)]

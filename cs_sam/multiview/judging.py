@@ -44,7 +44,9 @@ def assessed(prism: Prism, profiles: Profiles, plateau: Plateau, steps: Floats |
         return replace(prism, quality=0)
     by_view = _mean(beliefs, tops, axis=1)
     ranked = np.sort(by_view[profiles.shown >= LEAST_SHOWN])
-    evenness = min(ranked[(len(ranked) + 1) // 4] / (_EVEN * ranked[-1] + 1e-9), 1)
+    # A part of a known shape may have moved, so that nearly half of the views do not have it there.
+    poorer = (len(ranked) - 1) // 2 if prism.rigid else (len(ranked) + 1) // 4
+    evenness = min(ranked[poorer] / (_EVEN * ranked[-1] + 1e-9), 1)
     # Where little of the base shows, it is taken to be there.
     base = (sums[..., 0].sum() + 0.1 * tops.sum() * 0.6) / (bases.sum() + 0.1 * tops.sum())
     tops[(by_view * profiles.shown).argmax()] *= 0.25

@@ -42,13 +42,20 @@ def find_more(survey: Survey) -> None:
                 outline = shapely.MultiPoint(each.image.lay(each.points_px, top_mm)).convex_hull
                 loose.append(Loose(outline, top_mm, 0, None))
         for rank, kind in enumerate(kinds):
-            if is_sure(kind[0]) or kind[0].edge_mm:
+            if (is_sure(kind[0]) or kind[0].edge_mm) and not any(_tiles(each[0], kind[0]) for each in kinds[:rank]):
                 for level in range(_MOST_LEVELS):
                     _propose(survey, kind, level, loose, tried, searching=not round_)
                 if not round_ and rank < _RIM_KINDS and (len(kind) > 1 or kind[0].edge_mm):
                     survey.match(kind[0], kind[0].height_mm, survey.rim)
         if not survey.settle():
             return
+
+
+def _tiles(piece: Prism, whole: Prism) -> bool:
+    """Whether a prism may be several of a commoner kind that stand flush. Then it is no shape to look for."""
+    counts = np.sort(whole.box[2:4]) / np.sort(piece.box[2:4])
+    same = np.abs(np.append(counts / np.rint(counts).clip(1), whole.height_mm / piece.height_mm) - 1) < _SAME_SIDE
+    return bool(same.all() and counts.prod() > 1.5)
 
 
 def _propose(
@@ -92,13 +99,13 @@ def _propose(
 
 
 def _flush_with(other: Prism, shape: Prism) -> Iterator[Prism]:
-    """An oblong shape in each corner of another prism that is as wide as it is. That side is then one of its own."""
+    """An oblong shape in each corner of another prism that is as wide. A stated cube also round a small one."""
     cos, sin = np.cos(other.box[4]), np.sin(other.box[4])
     for quarter, x, y in product((0, 1), (-1, 1), (-1, 1)):
         sizes_mm = shape.box[[2 + quarter, 3 - quarter]]
         same = np.abs(other.box[2:4] / sizes_mm - 1) < _SAME_SIDE
         own_mm = (other.box[2:4] - sizes_mm) / 2 * (x, y) * ~same
-        if same.any():
+        if same.any() or (shape.edge_mm and other.box[2:4].max() < shape.edge_mm / 2):
             shift_mm = other.box[:2] + own_mm @ [[cos, sin], [-sin, cos]] - shape.box[:2]
             yield shape.moved(shift_mm, other.box[4] + quarter * np.pi / 2 - shape.box[4])
 

@@ -18,6 +18,7 @@ _MAP_CELL_MM, _MOST_MAP_CELLS = 1.0, 3000
 _RAY_STEPS = (np.arange(1, 13) / 12) ** 1.5  # closer together near the point, where its neighbours are
 _HIDING_MM = 1.5  # by which a ray must pass under a top
 LEAST_STEP_MM = 2.0  # between the top of a part and that of one on it
+_LEVEL = 0.12  # of the height
 _INWARDS = np.array([0.9, 0.7, 0.4])[:, None, None]
 
 
@@ -174,6 +175,13 @@ class HeightMap:
             axis=2
         )
         return hidden
+
+    def level_with(self, points_mm: Floats) -> Bools:
+        """Which points (N, 3) lie on a top."""
+        x, y = self._grid.to_cells(points_mm[:, :2]).T[:, None]
+        return np.asarray(
+            np.abs(sample(self._tops, x, y, cv2.INTER_NEAREST)[0] - points_mm[:, 2]) < _LEVEL * points_mm[:, 2]
+        )
 
     def support_mm(self, outline_mm: Floats, top_mm: float) -> float:
         """The height of what a part with this outline and top would rest on."""

@@ -19,6 +19,7 @@ _APART_STEPS = 3.0  # a base that shows nearer its top than this cannot be told 
 _SIDE_REACH = 110  # steps, from the middle of a side face
 _MARGIN = 3  # steps, for the filters
 _GRADIENT = np.array([[-0.13, -0.3, 0, 0.3, 0.13]], np.float32)
+_BEYOND_MM, _NEIGHBOURS_EDGE = 4.0, 0.55
 _SOFT_STEPS = 9  # what is as wide as this is a shadow or shading, not an edge
 _CLEAR = 2.0  # times the texture's own contrast
 _MEAN, _ONES = np.full(_ALONG, 1 / _ALONG, np.float32), np.ones(3, np.float32)
@@ -102,6 +103,7 @@ def measure(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, reac
     seen &= ~heights.hides(points_mm + level * np.where(on_top, 0, 1.0)[:, None], cameras_mm)
 
     image, piece = np.nonzero(seen)
+    flush = on_top & heights.level_with(points_mm + _BEYOND_MM * level)
     pieces_mm = np.linalg.norm(along_mm, axis=1)
     # A view counts by how finely it shows the edge, up to the finest that is of use.
     weight = pieces_mm[piece] * np.minimum(gain[seen] * coarse * size_mm / 60, 1)
@@ -116,7 +118,7 @@ def measure(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, reac
         gain[seen],
         ((above - middle) * across).sum(axis=2)[seen] / step[image, 0] ** 2,
         weight,
-        _strengths_across(images, image, middle[seen], along[seen], across[seen], reach),
+        _strengths_across(images, image, middle[seen], along[seen], across[seen], reach, flush[piece]),
         np.array([each.play_px for each in images])[image] / np.sqrt(step[image, 0] / coarse),
         shown,
     )
@@ -164,7 +166,13 @@ def _pieces(prism: Prism) -> tuple[Ints, Floats, Floats]:
 
 
 def _strengths_across(
-    images: Sequence[PosedImage], image: Ints, middles_px: Floats, along_px: Floats, steps_px: Floats, reach: int
+    images: Sequence[PosedImage],
+    image: Ints,
+    middles_px: Floats,
+    along_px: Floats,
+    steps_px: Floats,
+    reach: int,
+    flush: Bools | None = None,
 ) -> Floats:
     """Contrast is in units of the texture's own, so that hue counts on grain."""
     if not len(image):
@@ -188,6 +196,13 @@ def _strengths_across(
     covariance += np.eye(3) * (0.02 * covariance.trace() + _LEAST_NOISE**2)
     precision = np.linalg.inv(covariance)
     contrast = np.sqrt(np.abs((gradients @ precision * gradients) @ _ONES)).reshape(len(image), count)
+    if flush is not None and flush.any():
+        # A seam is a dark gap with an edge on each side. Where it grows light again, the neighbour begins.
+        lighter = (gradients @ _ONES).reshape(contrast.shape) > 0
+        own = cv2.dilate(contrast * ~lighter, np.ones((1, 7), np.uint8))
+        contrast = np.where(
+            flush[:, None] & lighter & (2 * own > contrast), np.minimum(contrast, own) * _NEIGHBOURS_EDGE, contrast
+        )
     sharp = cv2.morphologyEx(contrast, cv2.MORPH_TOPHAT, np.ones((1, _SOFT_STEPS), np.uint8))
     return np.log1p((np.asarray(sharp, np.float32)[:, _MARGIN:-_MARGIN] / _CLEAR) ** 2)
 

@@ -130,6 +130,7 @@ def _survey(
     survey.split()
     find_more(survey)
     look_again(survey, looks)
+    survey.split()  # what was proposed since may have joined the pieces again
     survey.admit(images)
     share_shapes(survey)
     return survey, looks

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import shapely
 
 from woodencube.cs_sam.multiview.hypotheses import lifted
 from woodencube.cs_sam.multiview.prisms import Prism
@@ -14,6 +15,7 @@ from woodencube.geometry.boxes import box_to_quad
 
 _LEAST_MEMBERS, _JURY = 3, 6
 _OBLONG = 0.975  # of its least rectangle
+_SMEARED, _FLUSH_MM = 0.85, 1.5  # of the belief in the others of its kind; and the widest seam
 _ODD = 0.012  # of the width
 _STATED_HEIGHT = np.array([0.985, 1.03])  # of the edge
 
@@ -40,6 +42,15 @@ def share_shapes(survey: Survey) -> None:
                 1 + bool(edge_mm)
             ):
                 shapes[each] = _resized(survey, each, size_mm, height_mm)
+        usual = np.median([each.belief for each in members])
+        for each in (each for each in members if each.belief < _SMEARED * usual):
+            shapes[each] = survey.unsmeared(_resized(survey, each, size_mm, height_mm))
+    polygons = [each.polygon for each in survey.prisms]
+    firsts, seconds = (
+        shapely.STRtree(polygons).query(polygons, "dwithin", _FLUSH_MM) if polygons else np.empty((2, 0), int)
+    )
+    for index in set(firsts[firsts != seconds].tolist()):  # it was snapped before its neighbour was known
+        shapes.setdefault(survey.prisms[index], survey.prisms[index])
     survey.reshape(shapes)
 
 

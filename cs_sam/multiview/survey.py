@@ -8,7 +8,7 @@ import shapely
 
 from woodencube.cs_sam.multiview.bundle import Rig
 from woodencube.cs_sam.multiview.fitting import CLOSE_WINDOW, fitted, judged
-from woodencube.cs_sam.multiview.hypotheses import best_of, lifted, merit, prisms_from, snapped
+from woodencube.cs_sam.multiview.hypotheses import best_of, lifted, merit, prisms_from, seen_singly, snapped
 from woodencube.cs_sam.multiview.landmarks import Landmarks
 from woodencube.cs_sam.multiview.outlines import prisms_of
 from woodencube.cs_sam.multiview.placing import LEAST_FIT, Placer
@@ -158,6 +158,8 @@ class Survey:
                 break
             if (found.polygon & taken).area < 0.15 * shape.area_mm2:
                 prism = self.attempt(found)
+                if self.rig.on_grain and not failures and _PROMISING < prism.quality < LEAST_QUALITY + 0.05:
+                    self.offer(prism := self.unsmeared(prism))
                 taken = taken | prism.polygon if prism.quality > _BEYOND_DOUBT else taken
                 failures = failures + 1 if prism.quality < LEAST_QUALITY else 0
                 on_the_rim = (
@@ -228,14 +230,19 @@ class Survey:
             self.prisms = kept
             self._adjust()
 
+    def unsmeared(self, prism: Prism) -> Prism:
+        """A part that moved is fitted between its places. This puts it at the one that most views show."""
+        places = [prism, *seen_singly(prism, self.images, self._heights)]
+        return max((judged(each, self.images, self._heights) for each in places), key=lambda each: each.belief)
+
     def refitted(self, prism: Prism) -> Prism:
         return judged(snapped(prism, self.images, self._heights, 0), self.images, self._heights)
 
     def reshape(self, shapes: dict[Prism, Prism]) -> None:
         """Give some prisms other shapes, unless the images clearly show those less well."""
         for old, new in shapes.items():
-            found = self.refitted(new)
-            if found.quality > old.quality - _CLEARLY_WORSE:
+            found = max(self.refitted(new), judged(new, self.images, self._heights), key=lambda each: each.belief)
+            if found.quality > old.quality - _CLEARLY_WORSE or found.belief > old.belief + _CLEARLY_WORSE / 2:
                 self.prisms[self.prisms.index(old)] = found
         if shapes:
             self._adjust()

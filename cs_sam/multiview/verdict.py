@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from woodencube.cs_sam.multiview.bundle import Rig, twist_pose
-from woodencube.cs_sam.multiview.finishing import Finish
+from woodencube.cs_sam.multiview.finishing import LOOSE_PX, Finish
 from woodencube.cs_sam.multiview.placing import GOOD_FIT, LEAST_FIT
 from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.cs_sam.multiview.selection import LEAST_QUALITY, kinds_of
@@ -40,7 +40,9 @@ def solution_of(
     common = {each for kind in kinds_of(found.prisms) for each in kind if len(kind) > 1 or each.edge_mm}
     for index, prism in enumerate(found.prisms):
         solution.parts.append(part := part_of(prism))
-        doubt = np.interp(max(prism.quality, prism.belief - _PLAIN_EDGES) + _KIND_CREDIT * (prism in common), *_QUALITY_DOUBTS)
+        doubt = np.interp(
+            max(prism.quality, prism.belief - _PLAIN_EDGES) + _KIND_CREDIT * (prism in common), *_QUALITY_DOUBTS
+        )
         part.pose_doubts[_FAINT] = round(float(doubt), 3)
         if sum(index in each.beliefs for each in found.sights.values()) < min(2, len(stations)):
             part.pose_doubts[_ALONE] = 0.55
@@ -120,6 +122,8 @@ def _judge_views(solution: SceneSolution, rig: Rig, stations: Sequence[Station],
         for part in sight.readings:
             if (doubt := round(float(np.interp(thinness[part], *_THIN_DOUBTS)), 3)) or part in sight.nudges_mm:
                 view.outliers[part] = Outlier(doubts={_THIN: doubt}, shift_mm=sight.nudges_mm.get(part, (0, 0)))
+        for part in sight.readings.keys() - sight.beliefs.keys() if rig.play_px > LOOSE_PX else ():
+            view.outliers[part] = Outlier(doubts={"too little of it shows here to check its place": 0.5})
         for part, dissent in sight.dissents.items():
             doubts = {_MOVED: 0.8} if dissent.shift_mm else {f"{_MOVED}, or is hidden: it is not seen here": 0.9}
             view.outliers[part] = Outlier(doubts=doubts, shift_mm=dissent.shift_mm or (0, 0))
