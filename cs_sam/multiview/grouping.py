@@ -58,7 +58,10 @@ class Grouper:
         found = [each for each in matches(turns, self._prototypes) if _may_join(each)]
         part.named_by = "looks"
         if stretched := not found and _is_rough(part, turns):
-            found = [each for each in matches(turns, self._prototypes, _ROUGH_SLACK) if _may_join(each)]
+            rough = matches(turns, self._prototypes, _ROUGH_SLACK)
+            found = [each for each in rough if _may_join(each)]
+            if not found and poorly_fitted(part):  # its top may have been cut out in the wrong place
+                found = [each for each in rough if each.prototype.count >= _ESTABLISHED]
         if not found:
             self._last_number += 1
             part.name = f"unnamed-{self._last_number}"

@@ -18,6 +18,8 @@ _EVEN = 0.6  # of the best view's belief, that the poorer views have of a true p
 _BY_BASE = (0.1, 0.35), (0.75, 1)  # by the belief in its base's edge: what floats is a chance meeting of edges
 _OPEN, _OPEN_PIECES, _CLOSED = 0.4, 3, 0.6  # what an open stretch costs, its length, and the belief that closes it
 _MOST_UNSEEN = 0.36, 0.45  # by which texture alone can raise the quality: of any outline, and of a known shape
+_FEW_VIEWS, _SHARP_PX, _BY_EDGES_ALONE = 2.5, 0.7, 0.82
+_OVERHANG = 0.3
 _FAINTEST = 0.5, 0.38  # its weight, for any outline and for a known shape
 _STANDING = 0.15  # what it is worth that the texture shows something at that height, whatever its outline
 _MOST_SLENDER = 6  # times its width, that a part is high
@@ -56,11 +58,15 @@ def assessed(prism: Prism, profiles: Profiles, plateau: Plateau, steps: Floats |
     faintest = sides[order] @ shares
     views = np.interp(profiles.shown.sum(), range(4), _BY_VIEWS[prism.rigid])
     outline = np.interp(_FAINTEST[prism.rigid], (0, 1), (sides @ lengths_mm / lengths_mm.sum(), faintest)) * shown**0.25
-    if not prism.rigid:  # a known shape may stand flush against its like, with hardly a seam
+    if prism.rigid:  # it may stand flush against its like, with hardly a seam, but must not reach past its top
+        outline *= 1 - _OVERHANG * plateau.overhang(prism) * (len(prism.corners) == 4)
+    else:
         outline *= 1 - _OPEN * _openness(prism, profiles, plateau, steps)
     outline *= evenness * np.interp(max(base, plateau.trust), *_BY_BASE)
     quality = views * (outline + _STANDING * plateau.trust * (1 - outline))
     belief = float(ranked[len(ranked) // 2])
+    if prism.edge_mm and profiles.shown.sum() < _FEW_VIEWS and profiles.play.max() < _SHARP_PX:
+        quality = max(quality, _BY_EDGES_ALONE * views * belief)  # no texture can vouch for a side that does not show
     return replace(prism, quality=min(float(quality), belief + _MOST_UNSEEN[prism.rigid]), belief=belief)
 
 

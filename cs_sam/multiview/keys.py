@@ -14,10 +14,11 @@ _LEAST_DESCENT = 0.5  # of a ray: where no view is steeper than this, nothing is
 _FARTHEST = 2.5  # times the usual distance
 _LEAST_BASELINE = 0.02  # of the distance, between two views that tell a height
 _PATCH_RADIUS = 1.0  # of a field's width
-_LEAST_KEYS, _MOST_KEYS = 8, 16
-_LOOKS_AT_A_PLACE, _LEAST_GAIN = 4, 0.12  # of a field
+_LEAST_KEYS, _MOST_KEYS = 8, 20
+_LOOKS_AT_A_PLACE, _LEAST_GAIN = 4, 0.02  # of a field
 _AMPLE_WORTH, _LEAST_INTEREST = 4.0, 0.3  # as many views from straight above, and a share of that
 _STEEP = 0.65
+_BORDER = 0.1  # of an image: the top of a part that stands there is cut off
 _GOOD_BASELINE = 0.15  # of the distance
 
 
@@ -47,6 +48,8 @@ class Ground:
         spokes = places_mm - self.cameras_mm[:, None]
         local = spokes @ poses[:, :3, :3] @ matrices.swapaxes(1, 2)
         inside = ((local[..., :2] > 0) & (local[..., :2] < sizes_px[:, None] * local[..., 2:])).all(axis=2)
+        shares = local[..., :2] / (sizes_px[:, None] * np.maximum(local[..., 2:], 1))
+        self._inner = (np.abs(shares - 0.5) < 0.5 - _BORDER).all(axis=2) & inside
         ranges_mm = np.linalg.norm(spokes, axis=2)
         worths = inside * (-spokes[..., 2] / ranges_mm).clip(0) ** 2 * np.minimum(self.distance_mm / ranges_mm, 1.2)
         centred = self.cameras_mm - self.cameras_mm.mean(axis=0)
@@ -96,23 +99,19 @@ class Ground:
         return self.worths @ wanted / _PLACES_ACROSS**2
 
     def keys(self, patch: Bools) -> list[int]:
-        """Enough views, well apart, to see each place several times. The best comes first."""
+        """Enough views, well apart, to see each place several times and away from their borders. The best is first."""
         keys: list[int] = []
         apart, looks = np.ones(len(self.worths)), np.zeros(len(patch))
         while len(keys) < _MOST_KEYS:
+            wanted = patch * np.maximum(self.interest * self.searched, self.steep / 2) * (looks < _LOOKS_AT_A_PLACE)
             needed = (
-                self.gains(
-                    patch
-                    * np.maximum(self.interest * self.searched, self.steep * (looks == 0))
-                    * (looks < _LOOKS_AT_A_PLACE)
-                )
-                * apart
+                self.gains(wanted) if not keys else (self.worths * self._inner) @ wanted / _PLACES_ACROSS**2 * apart
             )
-            gains = needed + 0.1 * self.gains(patch * self.interest) * apart
+            gains = needed + 0.03 * self.gains(patch * self.interest) * apart
             if gains.max() <= 0 or (len(keys) >= _LEAST_KEYS and needed.max() < _LEAST_GAIN):
                 break
             keys.append(int(gains.argmax()))
-            looks += self.worths[keys[-1]] > 0
+            looks += self._inner[keys[-1]]
             baselines = np.linalg.norm(self.cameras_mm - self.cameras_mm[keys[-1]], axis=1) / self.distance_mm
             apart = np.minimum(apart, 0.05 + baselines / _GOOD_BASELINE)
             apart[keys[-1]] = 0

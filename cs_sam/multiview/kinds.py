@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from woodencube.cs_sam.multiview.posed import held_by, project_all
 from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.cs_sam.multiview.selection import is_sure, kinds_of
 from woodencube.cs_sam.multiview.survey import Survey
 
 _MOST_LEVELS, _MOST_IN_A_BLOCK = 3, 60
 _SAME_SIDE, _SAME_TOP = 0.09, 0.18  # of a side, and of a height
+_COMMON = 5  # members
 _RIM_KINDS, _ROUNDS = 2, 3
 
 
@@ -29,7 +31,8 @@ class Loose(NamedTuple):
 def find_more(survey: Survey) -> None:
     """Look for each kind wherever something of its height is unexplained, or may be several of it or a piece of it.
 
-    The commonest are also looked for on the rim, where too few views see the table for new shapes to be fitted.
+    The commonest are also looked for on the rim, where too few views see the table for new shapes to be fitted, and the
+    first of them everywhere.
     """
     tried: list[Prism] = []
     for round_ in range(_ROUNDS):
@@ -46,9 +49,25 @@ def find_more(survey: Survey) -> None:
                 for level in range(_MOST_LEVELS):
                     _propose(survey, kind, level, loose, tried, searching=not round_)
                 if not round_ and rank < _RIM_KINDS and (len(kind) > 1 or kind[0].edge_mm):
-                    survey.match(kind[0], kind[0].height_mm, survey.rim)
+                    survey.match(kind[0], kind[0].height_mm, survey.rim | survey.region if not rank else survey.rim)
         if not survey.settle():
             return
+
+
+def set_pieces_aside(survey: Survey) -> None:
+    """Where few views see a part, the edge of a groove can pass for one of its own.
+
+    What stands there alone, has the height of a common kind and is smaller, is reported rather than labelled.
+    """
+    kinds = kinds_of(survey.prisms)
+    if not kinds or len(common := kinds[0]) < _COMMON:
+        return
+    for each in (each for kind in kinds if len(kind) == 1 and not kind[0].edge_mm for each in kind):
+        whole = held_by(survey.images, project_all(survey.images, each.at(each.top_mm))).all(axis=1)
+        level = abs(each.top_mm / common[0].top_mm - 1) < 1.2 * _SAME_TOP
+        if level and whole.mean() <= 0.5 and each.area_mm2 < 0.85 * common[0].area_mm2:
+            survey.prisms.remove(each)
+            survey.glimpses.append(each)
 
 
 def _tiles(piece: Prism, whole: Prism) -> bool:

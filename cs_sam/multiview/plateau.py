@@ -63,6 +63,11 @@ class Plateau:
         ends: Floats = ((inside - outside - 0.2) / 0.6).clip(0, 1) * (1 - outside / 0.4).clip(0, 1)
         return np.asarray(ends * (1 + inside / 0.3).clip(0, 1) * self.trust)
 
+    def overhang(self, prism: Prism) -> float:
+        """From 0 to 1, that along one of its sides what is inside is no top, but something lower."""
+        inside = self.across(prism, -(_STRIP_CELLS + _HALO_CELLS) * self.grid.cell_mm).mean(axis=1)
+        return float(np.clip(-inside.min() / 0.6 - 0.3, 0, 1)) * self.trust
+
     def goes_on(self, points_mm: Floats, normals: Floats) -> Floats:
         """From 0 to 1, that the top's texture goes on beyond places (N, 2) of its outline."""
         outwards = normals[:, None, None] * (_STRIP_CELLS[:, None, None] + _HALO_CELLS)

@@ -8,7 +8,7 @@ import numpy as np
 
 from woodencube.cs_sam.multiview.hints import placed_in, propose_placed, propose_prompted
 from woodencube.cs_sam.multiview.keys import Ground
-from woodencube.cs_sam.multiview.kinds import find_more
+from woodencube.cs_sam.multiview.kinds import find_more, set_pieces_aside
 from woodencube.cs_sam.multiview.landmarks import Landmarks
 from woodencube.cs_sam.multiview.leftovers import leftovers_of, look_again
 from woodencube.cs_sam.multiview.looks import Looks
@@ -133,6 +133,7 @@ def _survey(
     survey.split()  # what was proposed since may have joined the pieces again
     survey.admit(images)
     share_shapes(survey)
+    set_pieces_aside(survey)
     return survey, looks
 
 

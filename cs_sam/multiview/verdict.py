@@ -1,5 +1,6 @@
 """A finished fit as a record: the parts, the corrected views, and each disagreement with its cause."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from woodencube.geometry.poses import Xyzabc
 
 _MOVED, _WRONG_POSE = "a part moved during the scene", "the image has the wrong pose"
 _FAINT, _ALONE = "the views barely agree on this outline", "only one view shows this part"
+_RIM, _RIM_SHARE, _RIM_QUALITY = "it stands at the rim of the views, and shows faintly", 0.6, 0.68
 _QUALITY_DOUBTS = (LEAST_QUALITY, 0.64, 0.8, 1), (0.7, 0.45, 0.1, 0)
 _KIND_CREDIT = 0.06  # of quality, for a part that has the very shape of others
 _PLAIN_EDGES = 0.12  # edges that show this much better than the quality leave no doubt of the outline as a whole
@@ -38,14 +40,18 @@ def solution_of(
     """Images that fit no pose get no view. The parts have no names or appearances yet."""
     solution = SceneSolution(workplane_in_base=Xyzabc.from_pose(rig.base_T_workplane), parts=[], views=[])
     common = {each for kind in kinds_of(found.prisms) for each in kind if len(kind) > 1 or each.edge_mm}
+    most = max(Counter(index for each in found.sights.values() for index in each.beliefs).values(), default=0)
     for index, prism in enumerate(found.prisms):
         solution.parts.append(part := part_of(prism))
         doubt = np.interp(
             max(prism.quality, prism.belief - _PLAIN_EDGES) + _KIND_CREDIT * (prism in common), *_QUALITY_DOUBTS
         )
         part.pose_doubts[_FAINT] = round(float(doubt), 3)
-        if sum(index in each.beliefs for each in found.sights.values()) < min(2, len(stations)):
+        witnesses = sum(index in each.beliefs for each in found.sights.values())
+        if witnesses < min(2, len(stations)):
             part.pose_doubts[_ALONE] = 0.55
+        elif witnesses < _RIM_SHARE * most and prism.quality < _RIM_QUALITY:
+            part.pose_doubts[_RIM] = 0.5
         _judge_motion(solution, index, stations, found)
     _judge_sizes(solution, rig, found.prisms, edge_mm, board_z_mm)
     _judge_views(solution, rig, stations, found)
