@@ -63,7 +63,8 @@ class Scores:
         """Match each image's (truth, labels) one to one."""
         rows = []
         for truth, labels in images:
-            ious = np.array([[polygon_iou(t.quad, x.quad) for x in labels] for t in truth]).reshape(len(truth), -1)
+            ious = np.array([[polygon_iou(t.quad, x.quad) for x in labels] for t in truth])
+            ious = ious.reshape(len(truth), len(labels))
             match = {i: j for i, j in zip(*linear_sum_assignment(-ious), strict=True) if ious[i, j] > 0}
             rows += [
                 compare(true, labels[match[i]]) if i in match else (0, 45, np.inf, 1)

@@ -90,6 +90,13 @@ def test_a_mount_that_is_centimetres_out_is_measured_on_a_plain_table(solved):
     assert np.linalg.norm(corrected[:3, 3] - recorded.calibration.camera_in_flange.pose[:3, 3]) < 6
 
 
+def test_plain_stated_cubes_get_no_ghosts_on_top_of_them(solved):
+    cube = replace(CATALOGUE["green-tile"], outline=rectangle(40, 40), height_mm=40)
+    scene = mixed_scene(9, 8, [cube], table_colour=(215, 215, 210), touching=0)
+    recorded, solution = solved(scene, orbit_poses(9, 8, (0, 10)), cube_edge_mm=40, state_board_z=True)
+    assert_all_right(scene, recorded, solution)
+
+
 def test_a_block_as_large_as_two_stated_cubes_is_one_part(solved):
     block = replace(CATALOGUE["slab"], x_mm=50, y_mm=-40, yaw_rad=0.5, outline=rectangle(100, 50), height_mm=50)
     scene = Scene((*CUBES, block), 3)

@@ -46,8 +46,9 @@ def assessed(prism: Prism, profiles: Profiles, plateau: Plateau, steps: Floats |
         return replace(prism, quality=0)
     by_view = _mean(beliefs, tops, axis=1)
     ranked = np.sort(by_view[profiles.shown >= LEAST_SHOWN])
-    # A part of a known shape may have moved, so that nearly half of the views do not have it there.
-    poorer = (len(ranked) - 1) // 2 if prism.rigid else (len(ranked) + 1) // 4
+    # A part of a known shape may have moved, so that nearly half of the views do not have it there. But what
+    # only some views have on top of another part is that part itself, seen along their rays.
+    poorer = (len(ranked) - 1) // 2 if prism.rigid and not prism.base_mm else (len(ranked) + 1) // 4
     evenness = min(ranked[poorer] / (_EVEN * ranked[-1] + 1e-9), 1)
     # Where little of the base shows, it is taken to be there.
     base = (sums[..., 0].sum() + 0.1 * tops.sum() * 0.6) / (bases.sum() + 0.1 * tops.sum())
