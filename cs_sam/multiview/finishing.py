@@ -17,8 +17,8 @@ from woodencube.geometry.arrays import Floats
 _BATCH = 12
 _VIEWS_A_PRISM, _LEAST_JOINT_VIEWS = 10, 24  # more views than these add time to the joint adjustment, and nothing else
 LOOSE_PX = 0.8  # with more play, the lens is not quite as calibrated, and each label is fitted to its own image
-_FAINT = 0.66  # a quality
-_STATED_HEIGHT = 0.05  # of the edge
+_FAINT = 0.66, 0.6  # qualities, of any part and of a stated cube
+_STATED_HEIGHT = 0.1  # of the edge
 _MOST_LENT = 8
 _LEAST_WITNESSES = 2  # prisms that a view fails to show, before the view is to blame
 
@@ -67,7 +67,11 @@ def finish(
     # A faint fit that a view contradicts was no part.
     doubted = {index for each in found.sights.values() for index in each.dissents}
     found.keep(
-        [index for index, each in enumerate(prisms) if each.quality > _FAINT or each.edge_mm or index not in doubted]
+        [
+            index
+            for index, each in enumerate(prisms)
+            if each.quality > _FAINT[bool(each.edge_mm)] or index not in doubted
+        ]
     )
     if joint and found.prisms:
         _adjust_all(album.rig, found, keys, tables, board_z_mm)
@@ -110,7 +114,7 @@ def _adjust_all(
 
 
 def _at_stated_height(prism: Prism, cameras_mm: Sequence[Floats]) -> Prism:
-    """Steep views tell a height only to a millimetre or two, so a stated cube that is that near has its edge."""
+    """Steep views tell a height only to a few millimetres, so a stated cube that is that near has its edge."""
     top_mm = max(round(prism.top_mm / (prism.edge_mm or np.inf)), 1) * prism.edge_mm
     if not cameras_mm or abs(top_mm - prism.top_mm) > _STATED_HEIGHT * prism.edge_mm:
         return prism

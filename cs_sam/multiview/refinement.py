@@ -95,7 +95,7 @@ class Readings:
             np.where(self.on_top, prism.top_mm, prism.base_mm),
             self.error_rad,
             first + np.hstack([np.tile([_X, _Y, _YAW, TOP], (count, 1)), own]),
-            np.column_stack([normals, arms_mm, np.zeros(count), self.on_top | (not prism.edge_mm), -self.along_mm]),
+            np.column_stack([normals, arms_mm, np.zeros(count), np.ones(count), -self.along_mm]),
             np.outer(self.on_top, np.eye(6)[TOP]),
         )
 
