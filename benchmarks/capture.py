@@ -16,9 +16,9 @@ import numpy as np
 from woodencube.capture.camera.link import Frame
 from woodencube.capture.camera.pixels import to_rgb
 from woodencube.capture.devices import Exposure
-from woodencube.capture.operator import Arrange
-from woodencube.capture.recorder import plan_run, record
-from woodencube.capture.route import travel_time_s
+from woodencube.capture.recording.operator import Arrange
+from woodencube.capture.recording.recorder import plan_run, record
+from woodencube.capture.recording.route import travel_time_s
 from woodencube.capture.simulation.cell import SimulatedCell, simulated_cell
 from woodencube.geometry.arrays import Rgb
 

@@ -11,7 +11,7 @@ import numpy as np
 from harness import evaluated, run_command
 
 from woodencube.capture.simulation.cell import simulated_cell
-from woodencube.dataset.scenes import read_scenes
+from woodencube.dataset.scenes.recorded import read_scenes
 from woodencube.dataset.splits import Split, write_splits
 from woodencube.geometry.boxes import quad_to_box
 

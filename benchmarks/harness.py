@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from woodencube.dataset import Dataset, Label
-from woodencube.dataset.formats import dota
+from woodencube.dataset.exchange.formats import dota
 from woodencube.geometry.arrays import Bools, Floats
 from woodencube.geometry.overlap import polygon_iou
 

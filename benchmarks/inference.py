@@ -17,7 +17,7 @@ import onnxruntime
 
 from woodencube.dataset.images import images_in, read_image
 from woodencube.detection import Detector
-from woodencube.detection.export import export
+from woodencube.detection.runtime.export import export
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import box_to_quad
 

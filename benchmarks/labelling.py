@@ -18,8 +18,8 @@ from scipy.stats import mannwhitneyu
 from woodencube.capture.simulation import make_sample, random_scene
 from woodencube.cs_sam import Annotator, Prompt
 from woodencube.dataset import DOUBTED, Dataset, Label, read_image
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import write_atomic
-from woodencube.dataset.formats import dota
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import box_to_quad, directions, envelope, grow, min_area_box, xyxy_to_quad
 from woodencube.geometry.overlap import polygon_iou

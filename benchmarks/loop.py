@@ -12,16 +12,16 @@ import click
 import numpy as np
 from harness import Scores, evaluated, run_command
 
-from woodencube.capture.recorder import plan_run
-from woodencube.capture.route import travel_time_s
+from woodencube.capture.recording.recorder import plan_run
+from woodencube.capture.recording.route import travel_time_s
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.capture.simulation.samples import loose_prompts
 from woodencube.dataset import DOUBTED, Dataset, Label
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import write_atomic
-from woodencube.dataset.formats import dota
-from woodencube.dataset.groups import unnamed_groups
-from woodencube.dataset.scenes import read_scenes
-from woodencube.dataset.solutions import read_solutions
+from woodencube.dataset.plots.groups import unnamed_groups
+from woodencube.dataset.scenes.recorded import read_scenes
+from woodencube.dataset.scenes.solutions import read_solutions
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.camera import View
 

@@ -11,8 +11,8 @@ from playwright.sync_api import Page, expect, sync_playwright
 
 from woodencube.capture.simulation import make_sample
 from woodencube.capture.simulation.samples import Sample
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import text_digest
-from woodencube.dataset.formats import dota
 from woodencube.dataset.images import write_image
 from woodencube.dataset.labels import Label
 from woodencube.dataset.records import ImageRecord, LabelRecord

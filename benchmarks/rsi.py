@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from woodencube.capture.arm import ArmConfig, open_arm
-from woodencube.capture.arm.responder import claim_priority
+from woodencube.capture.arm.kuka.responder import claim_priority
 from woodencube.capture.simulation.controller import SimulatedController
 from woodencube.dataset.images import write_image
 

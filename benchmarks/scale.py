@@ -15,14 +15,14 @@ from harness import run_command
 
 from woodencube.capture.simulation import orbit_poses
 from woodencube.cli import annotate
-from woodencube.cs_sam.multiview import labeller
+from woodencube.cs_sam.pipeline import labeller
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import text_digest
-from woodencube.dataset.formats import dota
 from woodencube.dataset.images import write_image
-from woodencube.dataset.projection import Projection
 from woodencube.dataset.records import ImageRecord, LabelRecord, Origin
-from woodencube.dataset.scenes import Frame, SceneRecord
-from woodencube.dataset.solutions import Part, SceneSolution, SolvedView
+from woodencube.dataset.scenes.projection import Projection
+from woodencube.dataset.scenes.recorded import Frame, SceneRecord
+from woodencube.dataset.scenes.solutions import Part, SceneSolution, SolvedView
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad
 from woodencube.geometry.camera import pinhole

@@ -12,7 +12,7 @@ from woodencube.capture.arm import ArmConfig
 from woodencube.capture.arm.safety import Limits
 from woodencube.capture.calibration import CalibrationFile, Target
 from woodencube.capture.camera import CameraConfig
-from woodencube.capture.sweep import Focus, Sweep
+from woodencube.capture.recording.sweep import Focus, Sweep
 from woodencube.capture.table_height import TablePlane, measured_table
 from woodencube.dataset.files import read_text
 from woodencube.geometry.arrays import Floats

@@ -8,14 +8,14 @@ from itertools import product
 
 import numpy as np
 
-from woodencube.capture.calibration_drive import plan_calibration
 from woodencube.capture.cell import Cell
 from woodencube.capture.devices import Camera, Exposure
-from woodencube.capture.driving import grab, present_joints
-from woodencube.capture.quality import blur_px, clipped_share
-from woodencube.capture.recorder import check_size, plan_run
-from woodencube.capture.route import check_route
-from woodencube.capture.sweep import Focus
+from woodencube.capture.recording.calibration_drive import plan_calibration
+from woodencube.capture.recording.driving import grab, present_joints
+from woodencube.capture.recording.quality import blur_px, clipped_share
+from woodencube.capture.recording.recorder import check_size, plan_run
+from woodencube.capture.recording.route import check_route
+from woodencube.capture.recording.sweep import Focus
 from woodencube.geometry.arrays import Rgb
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.errors import WoodenCubeError

@@ -11,7 +11,7 @@ from woodencube.capture.arm.safety import Limits
 from woodencube.capture.calibration import Target
 from woodencube.capture.camera import CameraConfig
 from woodencube.capture.cell import Calibrating, Rig
-from woodencube.capture.sweep import Focus, Sweep
+from woodencube.capture.recording.sweep import Focus, Sweep
 from woodencube.dataset.files import write_atomic
 from woodencube.geometry.errors import WoodenCubeError
 

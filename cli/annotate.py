@@ -84,13 +84,13 @@ def run(
     """
     from woodencube.cli.annotate_reports import say_groups, say_mount
     from woodencube.cs_sam import Annotator
-    from woodencube.cs_sam.batch import Job, Labeller, Status, attempt, plan_run
-    from woodencube.cs_sam.multiview.intake import gives_classes
-    from woodencube.cs_sam.multiview.labeller import SceneLabeller, SceneOutcome
-    from woodencube.cs_sam.multiview.scene_jobs import SceneJob, plan_scenes
-    from woodencube.cs_sam.workers import Team
+    from woodencube.cs_sam.pipeline.batch import Job, Labeller, Status, attempt, plan_run
+    from woodencube.cs_sam.pipeline.intake import gives_classes
+    from woodencube.cs_sam.pipeline.labeller import SceneLabeller, SceneOutcome
+    from woodencube.cs_sam.pipeline.scene_jobs import SceneJob, plan_scenes
+    from woodencube.cs_sam.pipeline.workers import Team
     from woodencube.dataset import Dataset
-    from woodencube.dataset.formats.classes import parse_classes
+    from woodencube.dataset.exchange.formats.classes import parse_classes
     from woodencube.detection.runs import is_detector
 
     annotator = Annotator(**{name: value for name, value in settings.items() if value})
@@ -151,7 +151,7 @@ def run(
         say(f"{count(len(marked), 'image')} marked for review, since a part may be missing: {some(marked)}")
     say(f"Labels:  {dataset.labels_dir}")
     if preview:
-        from woodencube.dataset.preview import write_contact_sheet
+        from woodencube.dataset.plots.preview import write_contact_sheet
 
         if sheet := write_contact_sheet(
             dataset, [dataset.images_dir / each.image.name for each in outcomes if each.labels]
@@ -170,7 +170,7 @@ def _detected_prompts(run: Path, images: Path, device: str | None, shown: bool) 
     """A folder of prompt files, which lasts as long as the command."""
     from woodencube.dataset.images import images_in
     from woodencube.detection import Detector
-    from woodencube.detection.folder import write_prompts
+    from woodencube.detection.runtime.folder import write_prompts
 
     folder = Path(click.get_current_context().with_resource(TemporaryDirectory()))
     paths = with_progress(list(images_in(images).files.values()), "Detecting", shown=shown)
@@ -193,7 +193,7 @@ def name(dataset: Path, names: tuple[str, ...], dismiss: tuple[str, ...]) -> Non
     from woodencube.cli.annotate_reports import say_groups, say_naming
     from woodencube.dataset import Dataset
     from woodencube.dataset.corrections import finish_correction, naming
-    from woodencube.dataset.solutions import solved_scenes
+    from woodencube.dataset.scenes.solutions import solved_scenes
 
     if not all("=" in pair for pair in names):
         raise click.UsageError("Write each name as GROUP=CLASS, such as unnamed-1=Cross.")

@@ -11,8 +11,8 @@ from woodencube.cli.console import count, say, say_next, some, warn
 from woodencube.dataset import Dataset
 from woodencube.dataset.corrections import Correction, left_by_renaming
 from woodencube.dataset.files import text_digest
-from woodencube.dataset.groups import open_groups, write_group_sheet
-from woodencube.dataset.scenes import SceneRecord
+from woodencube.dataset.plots.groups import open_groups, write_group_sheet
+from woodencube.dataset.scenes.recorded import SceneRecord
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.poses import Xyzabc

@@ -128,11 +128,11 @@ def run(
     """
     from woodencube.capture.camera import open_camera
     from woodencube.capture.cell import load_calibration, load_cell
-    from woodencube.capture.recorder import plan_run, record
+    from woodencube.capture.recording.recorder import plan_run, record
     from woodencube.capture.simulation.cell import Conditions, simulated_cell
     from woodencube.cli.capture_cell import rehearse
     from woodencube.cli.capture_operator import TerminalOperator
-    from woodencube.dataset.scenes import read_scenes
+    from woodencube.dataset.scenes.recorded import read_scenes
 
     _one_cell(path, sim)
     sizes = {"arrangements": arrangements, "views": views}

@@ -6,11 +6,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from woodencube.capture.arm.kinematics import pose_difference
-from woodencube.capture.calibration_drive import Views, focus_for, plan_calibration, solve_views, take_views
 from woodencube.capture.camera import open_camera
 from woodencube.capture.cell import Cell, load_cell
 from woodencube.capture.devices import ArmError
-from woodencube.capture.route import Trip, check_route, travel_time_s
+from woodencube.capture.recording.calibration_drive import Views, focus_for, plan_calibration, solve_views, take_views
+from woodencube.capture.recording.route import Trip, check_route, travel_time_s
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.cli.calibrate import report
 from woodencube.cli.capture_operator import TerminalOperator
@@ -19,7 +19,7 @@ from woodencube.cli.console import command_line, count, say, say_next, with_prog
 
 def rehearse(cell: Cell, trips: Sequence[Trip], picture: Path) -> None:
     """Check and draw a plan. One that is refused is drawn too, to show why."""
-    from woodencube.capture.drawing import draw_plan
+    from woodencube.capture.recording.drawing import draw_plan
 
     try:
         check_route(cell, trips)

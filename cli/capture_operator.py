@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from woodencube.capture.operator import Declined, Refocus, Task
+from woodencube.capture.recording.operator import Declined, Refocus, Task
 from woodencube.cli.console import say, with_progress
 
 T = TypeVar("T")

@@ -145,8 +145,14 @@ def check(dataset: Path, decode: bool, show_all: bool) -> None:
 @click.option("--out", type=NEW_FILE, help="PNG or SVG.  [default: DATASET/stats.png]")
 def stats(dataset: Path, out: Path | None) -> None:
     """Print and plot class counts, sizes and angles. For solved scenes, print each class's outline and height too."""
-    from woodencube.dataset.catalogue import read_catalogue
-    from woodencube.dataset.statistics import CATALOGUE_HEADINGS, HEADINGS, catalogue_rows, class_rows, write_plots
+    from woodencube.dataset.classes.catalogue import read_catalogue
+    from woodencube.dataset.plots.statistics import (
+        CATALOGUE_HEADINGS,
+        HEADINGS,
+        catalogue_rows,
+        class_rows,
+        write_plots,
+    )
     from woodencube.dataset.table import label_files, read_table
 
     out = out or dataset / "stats.png"

@@ -21,8 +21,8 @@ def import_command(source: Path, out: Path, format_name: str | None, images: Pat
     already has are never replaced.
     """
     from woodencube.dataset import Dataset
-    from woodencube.dataset.formats.classes import parse_classes
-    from woodencube.dataset.importing import import_source
+    from woodencube.dataset.exchange.formats.classes import parse_classes
+    from woodencube.dataset.exchange.importing import import_source
 
     result = import_source(
         source,
@@ -67,8 +67,8 @@ def import_command(source: Path, out: Path, format_name: str | None, images: Pat
 def export_command(dataset: Path, format_name: str, out: Path, classes: str | None, reviewed: bool) -> None:
     """Write DATASET's labels and images for another tool."""
     from woodencube.dataset import Dataset
-    from woodencube.dataset.exporting import export_dataset
-    from woodencube.dataset.formats.classes import parse_classes
+    from woodencube.dataset.exchange.exporting import export_dataset
+    from woodencube.dataset.exchange.formats.classes import parse_classes
 
     result = export_dataset(
         Dataset(dataset),

@@ -61,8 +61,8 @@ def main(
     from woodencube.dataset.images import images_in, write_image
     from woodencube.dataset.splits import keys_in_split
     from woodencube.detection import Detector
-    from woodencube.detection.folder import Results, forget_grasps
     from woodencube.detection.runs import splits_used
+    from woodencube.detection.runtime.folder import Results, forget_grasps
 
     if export:
         if images or out:
@@ -122,7 +122,7 @@ def _say_next(run: Path, images: Path | None, out: Path, split: "Split | None", 
 
 
 def _export(run: Path, path: Path) -> None:
-    from woodencube.detection.export import export
+    from woodencube.detection.runtime.export import export
 
     say(f"Wrote {' and '.join(map(str, export(run, path)))}")
     say_next("cube-detect", path, "IMAGES", "--out", "DIR")

@@ -11,13 +11,13 @@ import click
 from woodencube.capture.calibration import CalibrationFile
 from woodencube.capture.camera import open_camera
 from woodencube.capture.cell import Cell, load_calibration, load_cell
-from woodencube.capture.glance import glance
+from woodencube.capture.recording.glance import glance
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.capture.table_height import measured_table
 from woodencube.cli.console import warn
 from woodencube.dataset.folders import stem_key
-from woodencube.detection.folder import recorded_viewpoints
-from woodencube.detection.grasps import Viewpoint
+from woodencube.detection.runtime.folder import recorded_viewpoints
+from woodencube.detection.runtime.grasps import Viewpoint
 from woodencube.geometry.arrays import Rgb
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.poses import Pose, Xyzabc

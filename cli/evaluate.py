@@ -88,8 +88,8 @@ def _detect(run: Path, stems: list[str], images: Path, device: str | None) -> "B
     from woodencube.dataset.folders import stem_key
     from woodencube.dataset.images import images_in
     from woodencube.detection import Detector
-    from woodencube.detection.folder import detect_files
     from woodencube.detection.runs import splits_of
+    from woodencube.detection.runtime.folder import detect_files
 
     files, splits = images_in(images).files, splits_of(run)
     if missing := [stem for stem in stems if stem_key(stem) not in files]:

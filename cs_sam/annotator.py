@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from woodencube.cs_sam.doubt import assess
-from woodencube.cs_sam.fitting import Fit, fit_ours, fit_paper
-from woodencube.cs_sam.masks import Mask, denoise
+from woodencube.cs_sam.fit.doubt import assess
+from woodencube.cs_sam.fit.fitting import Fit, fit_ours, fit_paper
 from woodencube.cs_sam.prompts import Prompt
+from woodencube.cs_sam.sam.masks import Mask, denoise
+from woodencube.cs_sam.sam.weights import locate
+from woodencube.cs_sam.sam.windows import plan_windows
 from woodencube.cs_sam.settings import DEFAULT_MODEL, Method, Settings, Shape
-from woodencube.cs_sam.weights import locate
-from woodencube.cs_sam.windows import plan_windows
 from woodencube.dataset.images import as_rgb
 from woodencube.dataset.labels import Label
 from woodencube.geometry.arrays import Floats, Rgb
@@ -21,7 +21,7 @@ from woodencube.geometry.boxes import box_to_quad, canonical_quad, envelope
 from woodencube.geometry.errors import WoodenCubeError
 
 if TYPE_CHECKING:
-    from woodencube.cs_sam.segmenter import Segmenter
+    from woodencube.cs_sam.sam.segmenter import Segmenter
 
 # Edges are placed on the full image, so our method needs only a coarse mask, at a fifth of the cost.
 _INPUT_PX: dict[Method, int] = {"ours": 512, "paper": 1024}
@@ -46,7 +46,7 @@ class Annotator:
 
     @cached_property
     def segmenter(self) -> "Segmenter":
-        from woodencube.cs_sam.segmenter import Segmenter
+        from woodencube.cs_sam.sam.segmenter import Segmenter
 
         return Segmenter(self.weights, _INPUT_PX[self.settings.method], self.settings.device)
 

@@ -11,12 +11,12 @@ from woodencube.dataset.corrections import correction_path
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import image_size, read_image
 from woodencube.dataset.related import identical_files, recorded_groups
-from woodencube.dataset.scenes import read_scenes
-from woodencube.dataset.solutions import SceneSolution, solution_path, solved_scenes
+from woodencube.dataset.scenes.recorded import read_scenes
+from woodencube.dataset.scenes.solutions import SceneSolution, solution_path, solved_scenes
+from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import read_splits
 from woodencube.dataset.store import Dataset
 from woodencube.dataset.table import BoxTable, read_table
-from woodencube.dataset.unfitted import waiting_places
 from woodencube.geometry.boxes import envelope, quad_to_box
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.overlap import overlapping_pairs, signed_area

@@ -10,15 +10,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
+from woodencube.dataset.exchange.formats.sheets import class_name
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.formats.sheets import class_name
 from woodencube.dataset.labels import Label
 from woodencube.dataset.migrations import correction_1_to_2
-from woodencube.dataset.projection import Projection
 from woodencube.dataset.records import Versioned
-from woodencube.dataset.solutions import Part, SceneSolution, SolvedView, is_unnamed, read_solutions, solution_path
+from woodencube.dataset.scenes.projection import Projection
+from woodencube.dataset.scenes.solutions import (
+    Part,
+    SceneSolution,
+    SolvedView,
+    is_unnamed,
+    read_solutions,
+    solution_path,
+)
+from woodencube.dataset.scenes.unfitted import mark_unfitted
 from woodencube.dataset.store import Dataset
-from woodencube.dataset.unfitted import mark_unfitted
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import quad_to_box
 from woodencube.geometry.camera import View

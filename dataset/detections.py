@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import read_text, write_atomic
-from woodencube.dataset.formats import dota
 from woodencube.dataset.table import BoxTable, class_key
 from woodencube.geometry.boxes import untangled
 from woodencube.geometry.errors import WoodenCubeError, refuse

@@ -13,7 +13,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from woodencube.dataset.files import file_digest
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import read_image
-from woodencube.dataset.scenes import read_scenes
+from woodencube.dataset.scenes.recorded import read_scenes
 from woodencube.dataset.splits import SplitsRecord
 from woodencube.dataset.tile_names import TilePlace
 from woodencube.geometry.arrays import Floats

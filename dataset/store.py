@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import copy_atomic, file_digest, read_text, text_digest, write_atomic
 from woodencube.dataset.folders import Listing, list_files, stem_key
-from woodencube.dataset.formats import dota
 from woodencube.dataset.images import IMAGE_SUFFIXES, image_size
 from woodencube.dataset.labels import Label
 from woodencube.dataset.records import ImageRecord, LabelRecord, Origin, UnfittedPlace

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.folders import list_files
-from woodencube.dataset.formats import dota
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.boxes import untangled
 from woodencube.geometry.errors import WoodenCubeError, refuse

@@ -9,17 +9,17 @@ import cv2
 import numpy as np
 
 from woodencube.dataset.corrections import finish_correction
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import write_new
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.formats import dota
 from woodencube.dataset.images import read_image
 from woodencube.dataset.labels import Label
 from woodencube.dataset.related import families, recorded_groups
+from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import SplitsRecord, read_splits
 from woodencube.dataset.store import Dataset
 from woodencube.dataset.table import BoxTable
 from woodencube.dataset.tile_names import MOST_SCALE, TilePlace
-from woodencube.dataset.unfitted import waiting_places
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import box_to_quad, clip_to_image, envelope, untangled, xyxy_to_quad
 from woodencube.geometry.errors import WoodenCubeError

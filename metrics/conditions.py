@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.scenes import read_scenes
+from woodencube.dataset.scenes.recorded import read_scenes
 from woodencube.geometry.arrays import Bools, Floats
 
 _MOST_LEVELS, _BINS = 8, 4

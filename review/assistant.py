@@ -18,9 +18,9 @@ from woodencube.review.messages import Answer, Ask, Box
 from woodencube.review.pictures import pixels_of
 
 if TYPE_CHECKING:
-    from woodencube.cs_sam.masks import Mask
     from woodencube.cs_sam.prompts import Prompt
-    from woodencube.cs_sam.segmenter import Embedding, Segmenter
+    from woodencube.cs_sam.sam.masks import Mask
+    from woodencube.cs_sam.sam.segmenter import Embedding, Segmenter
 
 _MOST_IMAGES, _MOST_WINDOWS = 6, 6
 _MOST_OBJECTS_ACROSS, _OBJECTS_ACROSS, _LEAST_OBJECT_PX = 12, 8, 12
@@ -55,7 +55,7 @@ class Assistant:
 
     def answer(self, stem: str, ask: Ask) -> Answer:
         from woodencube.cs_sam.annotator import extent_of, labels_of
-        from woodencube.cs_sam.fitting import fit_ours
+        from woodencube.cs_sam.fit.fitting import fit_ours
         from woodencube.cs_sam.prompts import Prompt
 
         image, prompt = pixels_of(self._catalogue.image(stem)), Prompt("object", ask.box, ask.inside, ask.outside)

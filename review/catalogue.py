@@ -17,7 +17,7 @@ from woodencube.dataset import DOUBTED, Dataset
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import IMAGE_SUFFIXES
-from woodencube.dataset.unfitted import UNFITTED_REASON
+from woodencube.dataset.scenes.unfitted import UNFITTED_REASON
 from woodencube.geometry.errors import WoodenCubeError
 
 State = Literal["unread", "unlabelled", "open", "reviewed", "broken"]

@@ -9,11 +9,11 @@ import numpy as np
 
 from woodencube.dataset import Label
 from woodencube.dataset.corrections import correct_cube, finish_correction, moved_to, naming
+from woodencube.dataset.exchange.formats.sheets import class_name
 from woodencube.dataset.files import file_digest
-from woodencube.dataset.formats.sheets import class_name
-from woodencube.dataset.projection import Projection
 from woodencube.dataset.records import Versioned
-from woodencube.dataset.solutions import (
+from woodencube.dataset.scenes.projection import Projection
+from woodencube.dataset.scenes.solutions import (
     SceneSolution,
     SolvedView,
     is_unnamed,
@@ -21,8 +21,8 @@ from woodencube.dataset.solutions import (
     solution_path,
     solved_scenes,
 )
+from woodencube.dataset.scenes.unfitted import findings_of
 from woodencube.dataset.store import Review, StaleRevision
-from woodencube.dataset.unfitted import findings_of
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import canonical_quad
 from woodencube.review.catalogue import Catalogue

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from woodencube.dataset import Label
-from woodencube.dataset.formats.sheets import class_name
+from woodencube.dataset.exchange.formats.sheets import class_name
 from woodencube.dataset.records import UnfittedPlace
 
 Pixels = Annotated[float, Field(ge=-1e6, le=1e6)]

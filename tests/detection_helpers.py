@@ -4,8 +4,8 @@ from click.testing import CliRunner
 
 from woodencube.cli import detect, evaluate, train
 from woodencube.dataset import Dataset, Label
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import write_atomic
-from woodencube.dataset.formats import dota
 from woodencube.dataset.images import write_image
 from woodencube.detection.card import rescaled
 

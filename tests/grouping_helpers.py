@@ -5,8 +5,8 @@ import shapely
 
 from woodencube.capture.devices import Exposure
 from woodencube.capture.simulation import SimulatedCamera, true_calibration
-from woodencube.cs_sam.multiview.appearance import appearances
-from woodencube.dataset.solutions import Part, SceneSolution, solution_path, solved_scenes
+from woodencube.cs_sam.multiview.group.appearance import appearances
+from woodencube.dataset.scenes.solutions import Part, SceneSolution, solution_path, solved_scenes
 from woodencube.geometry.boxes import directions, min_area_box
 from woodencube.geometry.camera import View
 from woodencube.geometry.poses import Xyzabc

@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 
 from woodencube.capture.simulation import orbit_poses, write_recording
-from woodencube.cs_sam.multiview import labeller
-from woodencube.cs_sam.multiview.appearance import appearances
-from woodencube.dataset.solutions import Part, SceneSolution, SolvedView
+from woodencube.cs_sam.multiview.group.appearance import appearances
+from woodencube.cs_sam.pipeline import labeller
+from woodencube.dataset.scenes.solutions import Part, SceneSolution, SolvedView
 from woodencube.geometry.boxes import directions, min_area_box
 from woodencube.geometry.poses import Xyzabc
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 from helpers import cube
 
-from woodencube.cs_sam.multiview.labeller import SceneLabeller
+from woodencube.cs_sam.pipeline.labeller import SceneLabeller
 from woodencube.dataset import Dataset
 from woodencube.dataset.corrections import correct_cube
 from woodencube.dataset.files import write_atomic
-from woodencube.dataset.scenes import SceneRecord
-from woodencube.dataset.solutions import read_solutions
+from woodencube.dataset.scenes.recorded import SceneRecord
+from woodencube.dataset.scenes.solutions import read_solutions
 from woodencube.dataset.splits import read_splits, write_splits
 
 STORED = Path(__file__).parent / "stored/v1"

@@ -13,11 +13,11 @@ from woodencube.capture.calibration import CalibrationFile
 from woodencube.capture.simulation import true_calibration
 from woodencube.dataset import Dataset
 from woodencube.dataset.corrections import Correction, correction_path
-from woodencube.dataset.formats import dota
-from woodencube.dataset.projection import Projection
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.records import ImageRecord
-from woodencube.dataset.scenes import SceneRecord, read_scenes
-from woodencube.dataset.solutions import SceneSolution, read_solutions, solution_path
+from woodencube.dataset.scenes.projection import Projection
+from woodencube.dataset.scenes.recorded import SceneRecord, read_scenes
+from woodencube.dataset.scenes.solutions import SceneSolution, read_solutions, solution_path
 from woodencube.dataset.splits import SplitsRecord, read_splits
 from woodencube.geometry.errors import WoodenCubeError
 

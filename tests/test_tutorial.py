@@ -9,8 +9,8 @@ import pytest
 from helpers import cube
 
 from woodencube.capture.calibration import CalibrationFile
-from woodencube.dataset.groups import unnamed_groups
-from woodencube.dataset.scenes import read_scenes
+from woodencube.dataset.plots.groups import unnamed_groups
+from woodencube.dataset.scenes.recorded import read_scenes
 from woodencube.review.server import Server
 
 SMALLER = {"10 --views 5 --scale 0.5": "3 --views 3 --scale 0.3", "--minutes 3": "--epochs 90 --batch 4 --size 256"}

@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager
 import numpy as np
 
 from woodencube.capture.arm.config import ArmConfig
-from woodencube.capture.arm.eki import EkiLink
 from woodencube.capture.arm.kinematics import AXES, forward, joint_fault, pose_difference
+from woodencube.capture.arm.kuka.eki import EkiLink
+from woodencube.capture.arm.kuka.rsi import RsiLink
 from woodencube.capture.arm.link import Link
-from woodencube.capture.arm.rsi import RsiLink
 from woodencube.capture.devices import Arm, ArmError, ArmState
 from woodencube.geometry.arrays import Floats
 

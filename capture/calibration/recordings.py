@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from woodencube.dataset.exchange.formats.dota import parse_numbers
 from woodencube.dataset.files import read_text
 from woodencube.dataset.folders import list_files
-from woodencube.dataset.formats.dota import parse_numbers
 from woodencube.dataset.images import IMAGE_SUFFIXES
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Pose, Xyzabc

@@ -11,18 +11,18 @@ import numpy as np
 
 from woodencube.capture.arm.safety import Limits
 from woodencube.capture.calibration import CalibrationFile, Target
-from woodencube.capture.calibration_drive import target_guess
 from woodencube.capture.cell import Cell, Rig
-from woodencube.capture.operator import Arrange, Refocus, Task
-from woodencube.capture.recorder import Truth, record, scene_number
+from woodencube.capture.recording.calibration_drive import target_guess
+from woodencube.capture.recording.operator import Arrange, Refocus, Task
+from woodencube.capture.recording.recorder import Truth, record, scene_number
+from woodencube.capture.recording.sweep import Focus, Sweep
 from woodencube.capture.simulation.camera import SimulatedCamera, true_calibration
 from woodencube.capture.simulation.catalogue import CATALOGUE, mixed_scene
 from woodencube.capture.simulation.controller import SimulatedController
 from woodencube.capture.simulation.parts import Table
 from woodencube.capture.simulation.scene import Scene, random_scene
 from woodencube.capture.simulation.viewpoints import fixed_error, random_error, sloping_table
-from woodencube.capture.sweep import Focus, Sweep
-from woodencube.dataset.scenes import Frame
+from woodencube.dataset.scenes.recorded import Frame
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Pose, Xyzabc
@@ -56,7 +56,7 @@ class Conditions:
 
 @dataclass
 class SimulatedCell:
-    """Also the cell's :class:`~woodencube.capture.operator.Operator`."""
+    """Also the cell's :class:`~woodencube.capture.recording.operator.Operator`."""
 
     cell: Cell
     controller: SimulatedController

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from woodencube.capture.arm.eki import Action, Result
 from woodencube.capture.arm.kinematics import AXES, TOP_SPEED_RAD_S, joint_fault
+from woodencube.capture.arm.kuka.eki import Action, Result
 from woodencube.capture.simulation.controller_body import Body, axis_attributes
 from woodencube.geometry.arrays import Floats
 

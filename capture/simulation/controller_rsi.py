@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from woodencube.capture.arm.kinematics import AXES
-from woodencube.capture.arm.responder import BREAK_OFF_CYCLES
+from woodencube.capture.arm.kuka.responder import BREAK_OFF_CYCLES
 from woodencube.capture.simulation.controller_body import Body, axis_attributes
 from woodencube.geometry.arrays import Floats
 

@@ -11,11 +11,11 @@ from woodencube.capture.simulation.camera import SimulatedCamera, true_calibrati
 from woodencube.capture.simulation.samples import loose_prompts
 from woodencube.capture.simulation.scene import Scene
 from woodencube.capture.simulation.viewpoints import fixed_error, random_error, sloping_table
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import write_atomic
-from woodencube.dataset.formats import dota
 from woodencube.dataset.images import write_image
 from woodencube.dataset.labels import Label
-from woodencube.dataset.scenes import Frame, SceneRecord
+from woodencube.dataset.scenes.recorded import Frame, SceneRecord
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.camera import View
 from woodencube.geometry.poses import Pose, Xyzabc

@@ -11,8 +11,8 @@ from woodencube.capture.simulation.camera import SimulatedCamera
 from woodencube.capture.simulation.scene import Scene, random_scene
 from woodencube.capture.simulation.sensor import NOMINAL_EXPOSURE_US
 from woodencube.capture.simulation.truth import silhouettes, true_labels
+from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import write_atomic
-from woodencube.dataset.formats import dota
 from woodencube.dataset.images import write_image
 from woodencube.dataset.labels import Label
 from woodencube.geometry.arrays import Rgb

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.bundle import Block, Rig, adjust, adjust_sparingly
-from woodencube.cs_sam.multiview.landmarks import Landmarks
-from woodencube.cs_sam.multiview.placing import LEAST_FIT, Placer, Sight
+from woodencube.cs_sam.multiview.adjust.bundle import Block, Rig, adjust, adjust_sparingly
+from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
+from woodencube.cs_sam.multiview.adjust.placing import LEAST_FIT, Placer, Sight
+from woodencube.cs_sam.multiview.adjust.refinement import Readings, changed, nudge_mm, prisms_block
+from woodencube.cs_sam.multiview.find.selection import rested
 from woodencube.cs_sam.multiview.prisms import Prism
-from woodencube.cs_sam.multiview.refinement import Readings, changed, nudge_mm, prisms_block
-from woodencube.cs_sam.multiview.selection import rested
 from woodencube.cs_sam.multiview.stations import Album
 from woodencube.geometry.arrays import Floats
 

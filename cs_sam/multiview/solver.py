@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.appearance import appearances
-from woodencube.cs_sam.multiview.bundle import Rig
-from woodencube.cs_sam.multiview.face_views import with_further_views
+from woodencube.cs_sam.multiview.adjust.bundle import Rig
+from woodencube.cs_sam.multiview.find.keys import Ground
+from woodencube.cs_sam.multiview.find.leftovers import still_open
+from woodencube.cs_sam.multiview.find.search import Finds, search, search_placed
 from woodencube.cs_sam.multiview.finishing import Finish, finish
-from woodencube.cs_sam.multiview.keys import Ground
-from woodencube.cs_sam.multiview.leftovers import still_open
-from woodencube.cs_sam.multiview.search import Finds, search, search_placed
+from woodencube.cs_sam.multiview.group.appearance import appearances
+from woodencube.cs_sam.multiview.group.face_views import with_further_views
 from woodencube.cs_sam.multiview.stations import Album, Station, rig_of
 from woodencube.cs_sam.multiview.verdict import solution_of
-from woodencube.dataset.placed import Placed
-from woodencube.dataset.solutions import SceneSolution
+from woodencube.dataset.scenes.placed import Placed
+from woodencube.dataset.scenes.solutions import SceneSolution
 from woodencube.geometry.camera import View
 from woodencube.geometry.errors import WoodenCubeError
 
 if TYPE_CHECKING:
-    from woodencube.cs_sam.segmenter import Segmenter
+    from woodencube.cs_sam.sam.segmenter import Segmenter
 
 __all__ = ["Station", "UnsolvedScene", "solve"]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.bundle import STATED_Z_ERROR_MM, Rig
+from woodencube.cs_sam.multiview.adjust.bundle import STATED_Z_ERROR_MM, Rig
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.prompts import Prompt
 from woodencube.geometry.arrays import Rgb

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.bundle import Rig, twist_pose
+from woodencube.cs_sam.multiview.adjust.bundle import Rig, twist_pose
+from woodencube.cs_sam.multiview.adjust.placing import GOOD_FIT, LEAST_FIT
+from woodencube.cs_sam.multiview.find.selection import LEAST_QUALITY, kinds_of
 from woodencube.cs_sam.multiview.finishing import LOOSE_PX, Finish
-from woodencube.cs_sam.multiview.placing import GOOD_FIT, LEAST_FIT
 from woodencube.cs_sam.multiview.prisms import Prism
-from woodencube.cs_sam.multiview.selection import LEAST_QUALITY, kinds_of
 from woodencube.cs_sam.multiview.stations import Station
-from woodencube.dataset.solutions import Outlier, Part, SceneSolution, SolvedView
+from woodencube.dataset.scenes.solutions import Outlier, Part, SceneSolution, SolvedView
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import directions
 from woodencube.geometry.poses import Xyzabc

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from woodencube.detection.layers import aerial_blocks as blocks
+from woodencube.detection.layers.aerial_blocks import C2f, Conv
+from woodencube.detection.layers.assigning import BACKGROUND, IGNORED, Truth, gathered, inside
+from woodencube.detection.layers.backbones import Normalise
+from woodencube.detection.layers.boxes import boxes_of, cell_centres, nearest_spelling
+from woodencube.detection.layers.coders import decode_distances, encode_distances
+from woodencube.detection.layers.convolutions import doubled, output, rows_of
+from woodencube.detection.layers.overlaps import prob_iou
+from woodencube.detection.layers.towers import likeliest
 from woodencube.detection.models.base import Losses, Model
-from woodencube.detection.parts import aerial_blocks as blocks
-from woodencube.detection.parts.aerial_blocks import C2f, Conv
-from woodencube.detection.parts.assigning import BACKGROUND, IGNORED, Truth, gathered, inside
-from woodencube.detection.parts.backbones import Normalise
-from woodencube.detection.parts.boxes import boxes_of, cell_centres, nearest_spelling
-from woodencube.detection.parts.coders import decode_distances, encode_distances
-from woodencube.detection.parts.layers import doubled, output, rows_of
-from woodencube.detection.parts.overlaps import prob_iou
-from woodencube.detection.parts.towers import likeliest
 
 _STRIDES, _BINS, _POINTS_AN_OBJECT = (8, 16, 32), 16, 10
 

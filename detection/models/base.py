@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from torch import Tensor, nn
 
-from woodencube.detection.parts.assigning import Truth
+from woodencube.detection.layers.assigning import Truth
 
 if TYPE_CHECKING:
     from woodencube.detection.models.refiner import Refiner

@@ -8,6 +8,8 @@ import timm
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from woodencube.detection.layers.backbones import Backbone, TimmBackbone
+from woodencube.detection.layers.cs_sknet import LSKNET, VARIANT_A, VARIANT_B, CsSkNet, Kernels, receptive_field
 from woodencube.detection.models.aerial import Aerial
 from woodencube.detection.models.base import Model
 from woodencube.detection.models.cubenet import CubeNet
@@ -18,8 +20,6 @@ from woodencube.detection.models.rcnn import OrientedRcnn, RotatedFasterRcnn
 from woodencube.detection.models.roi_transformer import RoiTransformer
 from woodencube.detection.models.s2anet import S2aNet
 from woodencube.detection.models.two_stage import TwoStage
-from woodencube.detection.parts.backbones import Backbone, TimmBackbone
-from woodencube.detection.parts.cs_sknet import LSKNET, VARIANT_A, VARIANT_B, CsSkNet, Kernels, receptive_field
 from woodencube.geometry.errors import ModelError
 
 FRAMEWORKS: dict[str, Callable[[Backbone, int], Model]] = {

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from woodencube.detection.layers.assigning import Truth
+from woodencube.detection.layers.backbones import Backbone
+from woodencube.detection.layers.boxes import best_rows, boxes_of, cell_centres, corners, in_frame
+from woodencube.detection.layers.convolutions import Conv, doubled, output, rows_of
 from woodencube.detection.models.base import Losses, Model
 from woodencube.detection.models.refiner import Refiner
-from woodencube.detection.parts.assigning import Truth
-from woodencube.detection.parts.backbones import Backbone
-from woodencube.detection.parts.boxes import best_rows, boxes_of, cell_centres, corners, in_frame
-from woodencube.detection.parts.layers import Conv, doubled, output, rows_of
 
 _STRIDE, _USUAL_PX, _CODE = 8, 48, 7
 _CODE_WEIGHTS = (4, 4, 3, 2, 2, 1, 1)

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from woodencube.detection.layers.assigning import BACKGROUND, IGNORED, Truth, gathered
+from woodencube.detection.layers.backbones import Backbone
+from woodencube.detection.layers.boxes import cell_centres
+from woodencube.detection.layers.coders import decode_distances, encode_distances
+from woodencube.detection.layers.overlaps import rotated_iou
+from woodencube.detection.layers.pyramid import Pyramid
+from woodencube.detection.layers.towers import Towers, focal_loss, likeliest
 from woodencube.detection.models.base import Losses, Model
-from woodencube.detection.parts.assigning import BACKGROUND, IGNORED, Truth, gathered
-from woodencube.detection.parts.backbones import Backbone
-from woodencube.detection.parts.boxes import cell_centres
-from woodencube.detection.parts.coders import decode_distances, encode_distances
-from woodencube.detection.parts.overlaps import rotated_iou
-from woodencube.detection.parts.pyramid import Pyramid
-from woodencube.detection.parts.towers import Towers, focal_loss, likeliest
 
 _REACHES_PX, _NEAR_STRIDES = (0, 64, 128, 256, 512, math.inf), 1.5
 

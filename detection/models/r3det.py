@@ -5,14 +5,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from woodencube.detection.layers.assigning import ByOverlap, Truth, anchors
+from woodencube.detection.layers.backbones import Backbone
+from woodencube.detection.layers.boxes import nearest_spelling
+from woodencube.detection.layers.coders import Deltas
+from woodencube.detection.layers.pyramid import Pyramid
+from woodencube.detection.layers.sampling import sample_in_boxes
+from woodencube.detection.layers.towers import Towers, anchor_losses, by_level, likeliest
 from woodencube.detection.models.base import Losses, Model
-from woodencube.detection.parts.assigning import ByOverlap, Truth, anchors
-from woodencube.detection.parts.backbones import Backbone
-from woodencube.detection.parts.boxes import nearest_spelling
-from woodencube.detection.parts.coders import Deltas
-from woodencube.detection.parts.pyramid import Pyramid
-from woodencube.detection.parts.sampling import sample_in_boxes
-from woodencube.detection.parts.towers import Towers, anchor_losses, by_level, likeliest
 
 _SIZES, _ANCHORS = tuple(4 * 2 ** (step / 3) for step in range(3)), 9
 _CODER = Deltas((1, 1, 1, 1, 1), project=False, swap=False)

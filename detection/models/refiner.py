@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from woodencube.detection.layers.convolutions import Conv, doubled, output
 from woodencube.detection.models.base import Losses
-from woodencube.detection.parts.layers import Conv, doubled, output
-from woodencube.detection.patches import BOX_PX, PATCH_PX
+from woodencube.detection.runtime.patches import BOX_PX, PATCH_PX
 
 _WIDTHS = (16, 48, 80, 96)
 _BAND, _VOTE_UNIT = 0.16, 0.05

@@ -4,14 +4,14 @@ import math
 
 from torch import Tensor
 
+from woodencube.detection.layers.assigning import Truth
+from woodencube.detection.layers.backbones import Backbone
+from woodencube.detection.layers.boxes import corners
+from woodencube.detection.layers.coders import Deltas
+from woodencube.detection.layers.regions import Lesson, RegionHead, Regions
+from woodencube.detection.layers.sampling import Cells
 from woodencube.detection.models.base import Losses
 from woodencube.detection.models.two_stage import SPREADS, TwoStage
-from woodencube.detection.parts.assigning import Truth
-from woodencube.detection.parts.backbones import Backbone
-from woodencube.detection.parts.boxes import corners
-from woodencube.detection.parts.coders import Deltas
-from woodencube.detection.parts.regions import Lesson, RegionHead, Regions
-from woodencube.detection.parts.sampling import Cells
 
 _FIRST, _SECOND = Deltas((*SPREADS[:4], 1), unit_rad=2 * math.pi), Deltas((0.05, 0.05, 0.1, 0.1, 0.5))
 

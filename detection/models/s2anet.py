@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
+from woodencube.detection.layers.assigning import ByOverlap, Truth, anchors
+from woodencube.detection.layers.backbones import Backbone
+from woodencube.detection.layers.coders import Deltas
+from woodencube.detection.layers.pyramid import Pyramid
+from woodencube.detection.layers.sampling import AlignConv
+from woodencube.detection.layers.towers import Towers, anchor_losses, by_level, likeliest
 from woodencube.detection.models.base import Losses, Model
-from woodencube.detection.parts.assigning import ByOverlap, Truth, anchors
-from woodencube.detection.parts.backbones import Backbone
-from woodencube.detection.parts.coders import Deltas
-from woodencube.detection.parts.pyramid import Pyramid
-from woodencube.detection.parts.sampling import AlignConv
-from woodencube.detection.parts.towers import Towers, anchor_losses, by_level, likeliest
 
 _TURNS = 8
 _RING = [0, 1, 2, 5, 8, 7, 6, 3]  # the outer taps of a 3 x 3 kernel, clockwise

@@ -4,13 +4,13 @@ from abc import abstractmethod
 
 from torch import Tensor
 
+from woodencube.detection.layers.assigning import Truth
+from woodencube.detection.layers.backbones import Backbone
+from woodencube.detection.layers.coders import UPRIGHT, Coder
+from woodencube.detection.layers.pyramid import Pyramid
+from woodencube.detection.layers.regions import Proposer, Regions
+from woodencube.detection.layers.sampling import Cells
 from woodencube.detection.models.base import Losses, Model
-from woodencube.detection.parts.assigning import Truth
-from woodencube.detection.parts.backbones import Backbone
-from woodencube.detection.parts.coders import UPRIGHT, Coder
-from woodencube.detection.parts.pyramid import Pyramid
-from woodencube.detection.parts.regions import Proposer, Regions
-from woodencube.detection.parts.sampling import Cells
 
 SPREADS = (0.1, 0.1, 0.2, 0.2, 0.1)
 _DRAWN = 512

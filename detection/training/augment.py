@@ -5,7 +5,7 @@ import numpy as np
 from numpy.random import Generator
 
 from woodencube.detection.card import GREY
-from woodencube.detection.patches import cut_patch, frames_of, to_unit
+from woodencube.detection.runtime.patches import cut_patch, frames_of, to_unit
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import box_to_quad, quad_to_box
 

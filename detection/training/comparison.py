@@ -6,9 +6,9 @@ from pathlib import Path
 from woodencube.dataset.files import file_digest, text_digest, write_atomic
 from woodencube.dataset.images import read_image
 from woodencube.dataset.records import Versioned
-from woodencube.detection.detector import Detector
 from woodencube.detection.models.catalogue import AERIAL, FRAMEWORKS, field_of, size_of
 from woodencube.detection.runs import checkpoint_of
+from woodencube.detection.runtime.detector import Detector
 from woodencube.detection.training.examples import digest_of
 from woodencube.detection.training.trainer import Trainer
 from woodencube.detection.training.validation import score_cells, scores_of

@@ -11,11 +11,11 @@ from woodencube.dataset.files import text_digest
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import check_image, image_size
 from woodencube.dataset.related import alike_images, recorded_groups
-from woodencube.dataset.solutions import is_unnamed
+from woodencube.dataset.scenes.solutions import is_unnamed
+from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import SPLITS, Split, read_splits
 from woodencube.dataset.splitting import deal_images
 from woodencube.dataset.table import BoxTable, label_files, read_table
-from woodencube.dataset.unfitted import waiting_places
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.boxes import canonical_quad, quad_to_box
 from woodencube.geometry.errors import WoodenCubeError, refuse

@@ -12,9 +12,9 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from torch import Tensor, nn
 
+from woodencube.detection.layers.assigning import Truth
 from woodencube.detection.models.base import Losses, Model
-from woodencube.detection.parts.assigning import Truth
-from woodencube.detection.torch_network import choose_device
+from woodencube.detection.runtime.torch_network import choose_device
 from woodencube.detection.training.batches import Batch
 from woodencube.detection.training.muon import Muon
 from woodencube.detection.training.recipes import Recipe

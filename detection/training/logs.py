@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
-from woodencube.dataset.charts import chart
 from woodencube.dataset.files import replacing, write_atomic
 from woodencube.dataset.images import read_image, write_image
-from woodencube.dataset.preview import PAPER
+from woodencube.dataset.plots.charts import chart
+from woodencube.dataset.plots.preview import PAPER
 from woodencube.detection.card import rescaled
-from woodencube.detection.detections import Detections
-from woodencube.detection.folder import draw_detections
+from woodencube.detection.runtime.detections import Detections
+from woodencube.detection.runtime.folder import draw_detections
 from woodencube.detection.training.examples import Example
 from woodencube.detection.training.validation import SCORES
 

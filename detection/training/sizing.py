@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from woodencube.detection.card import Framing
-from woodencube.detection.patches import BOX_PX
+from woodencube.detection.runtime.patches import BOX_PX
 from woodencube.detection.training.examples import Example
 from woodencube.detection.training.recipes import Recipe
 from woodencube.geometry.boxes import quad_to_box

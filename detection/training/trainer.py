@@ -14,14 +14,14 @@ import torch
 from accelerate import Accelerator
 from filelock import FileLock, Timeout
 
-from woodencube.dataset.aerial import link_aerial
+from woodencube.dataset.exchange.aerial import link_aerial
 from woodencube.dataset.splits import read_splits, write_splits
 from woodencube.detection.card import Card
 from woodencube.detection.checkpoints import read_checkpoint, save_checkpoint
-from woodencube.detection.detector import Detector
 from woodencube.detection.models.catalogue import build
 from woodencube.detection.runs import BEST, LAST
-from woodencube.detection.torch_network import TorchNetwork
+from woodencube.detection.runtime.detector import Detector
+from woodencube.detection.runtime.torch_network import TorchNetwork
 from woodencube.detection.training.batches import Batches
 from woodencube.detection.training.examples import Examples, gather
 from woodencube.detection.training.learner import Learner, accelerator_for

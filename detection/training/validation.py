@@ -3,9 +3,9 @@
 import time
 
 from woodencube.dataset.images import read_image
-from woodencube.detection.detections import Detections
-from woodencube.detection.detector import Detector
-from woodencube.detection.folder import found_table
+from woodencube.detection.runtime.detections import Detections
+from woodencube.detection.runtime.detector import Detector
+from woodencube.detection.runtime.folder import found_table
 from woodencube.detection.training.examples import Example, table_of
 from woodencube.metrics import Evaluation
 

@@ -3,7 +3,7 @@
 import matplotlib
 import numpy as np
 
-from woodencube.dataset.charts import chart, shortened, svg_of
+from woodencube.dataset.plots.charts import chart, shortened, svg_of
 from woodencube.metrics.evaluation import Evaluation
 
 _MOST_NAMED = 20

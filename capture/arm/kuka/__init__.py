@@ -1,0 +1,1 @@
+"""KUKA's two protocols, and the files for its controller."""

@@ -1,0 +1,51 @@
+"""The programs and configuration that the controller needs, filled in with one cell's addresses."""
+
+import re
+from importlib.resources import files
+from ipaddress import IPv4Network
+from pathlib import Path
+
+from woodencube.capture.arm.config import ArmConfig
+from woodencube.dataset.files import write_atomic
+from woodencube.geometry.errors import WoodenCubeError
+
+_PROGRAMS = "KRC/R1/Program"
+_FILES = {
+    "eki": {_PROGRAMS: ["cube_eki.src", "cube_eki.dat"], "Config/User/Common/EthernetKRL": ["CubeEki.xml"]},
+    "rsi": {
+        _PROGRAMS: ["cube_rsi.src"],
+        "Config/User/Common/SensorInterface": [
+            "cube_rsi_ethernet.xml",
+            "cube_rsi.rsi",
+            "cube_rsi.rsi.xml",
+            "cube_rsi.rsi.diagram",
+            "cube_rsi.rsix",
+        ],
+    },
+}
+_INTERNAL_NETWORK = IPv4Network("192.168.0.0/24")
+
+
+def write_controller_files(config: ArmConfig, folder: Path) -> list[Path]:
+    """Write the files of ``config.protocol``, laid out as under C:\\KRC\\ROBOTER. None that differs is replaced."""
+    _check_addresses(config)
+    values = config.model_dump() | {"sensor_mode": {4: "#IPO_FAST", 12: "#IPO"}[config.cycle_ms]}
+    contents = {}
+    for place, names in _FILES[config.protocol].items():
+        for name in names:
+            template = (files("woodencube.capture.arm.kuka") / "krc" / name).read_text("ascii")
+            text = re.sub(r"\{\{(\w+)\}\}", lambda match: str(values[match[1]]), template)
+            contents[folder / place / name] = text.replace("\n", "\r\n").encode("ascii")
+    for path, content in contents.items():
+        if path.exists() and path.read_bytes() != content:
+            raise WoodenCubeError(f"{path} is there already, and differs. Delete it, or write to another folder.")
+    for path, content in contents.items():
+        write_atomic(path, content)
+    return list(contents)
+
+
+def _check_addresses(config: ArmConfig) -> None:
+    if config.protocol == "eki" and not 54600 <= config.port <= 54615:
+        raise WoodenCubeError(f"EKI listens on ports 54600 to 54615 only, and the arm's port is {config.port}.")
+    if config.protocol == "rsi" and (config.controller_ip in _INTERNAL_NETWORK or config.pc_ip in _INTERNAL_NETWORK):
+        raise WoodenCubeError("The controller keeps 192.168.0.x for itself. Give RSI another subnet.")

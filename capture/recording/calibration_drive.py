@@ -1,0 +1,112 @@
+"""Driving round the calibration target. The views are saved first, so that they can be solved again."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from woodencube.capture.arm.kinematics import solve
+from woodencube.capture.arm.safety import check_path
+from woodencube.capture.calibration import CalibrationFile, calibrate, calibration_poses
+from woodencube.capture.cell import Cell
+from woodencube.capture.devices import ArmError, Camera, Exposure
+from woodencube.capture.recording.driving import Taken, drive
+from woodencube.capture.recording.operator import Operator, PlaceTarget, Refocus
+from woodencube.capture.recording.route import Stop, Trip, looking_down
+from woodencube.capture.recording.sweep import Focus, Place
+from woodencube.dataset.files import write_atomic
+from woodencube.dataset.images import read_image, write_image
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.poses import Pose, Xyzabc
+
+_TILT_SHARES = (1, 0.8, 0.6, 0.4, 0.2)
+
+
+def focus_for(cell: Cell, out: Path) -> Focus:
+    """The focus setting that names this file as its calibration, or the only one."""
+    for focus in cell.focus:
+        if len(cell.focus) == 1 or focus.calibration.resolve() == out.resolve():
+            return focus
+    choices = ", ".join(f'{focus.calibration} for "{focus.name}"' for focus in cell.focus)
+    raise WoodenCubeError(f"A calibration belongs to one focus setting. Choose it with --out: {choices}.")
+
+
+def target_guess(cell: Cell) -> Pose:
+    """Where the target should be: in the middle of the board, or on the flange for a fixed camera."""
+    if cell.calibrate.target_in_flange:
+        return cell.calibrate.target_in_flange.pose
+    return looking_down(cell, Place(cell.calibrate.thickness_mm, *cell.sweep.centre_mm, 0))
+
+
+def plan_calibration(cell: Cell, focus: Focus) -> Trip:
+    """A view that the arm cannot take, as on the board's far side, leans less until it can."""
+    settings, sweep, distance_mm = cell.calibrate, cell.sweep, cell.focus_distance_mm(focus)
+    guesses = target_guess(cell), cell.rig.camera.pose, distance_mm, cell.rig.camera_on
+    rounds = [calibration_poses(*guesses, views=settings.views, tilt_deg=settings.tilt_deg * s) for s in _TILT_SHARES]
+    exposure = Exposure(sweep.exposures_us[0], sweep.gains_db[0], sweep.white_balance)
+    stops = [
+        Stop(f"view_{number:03}.png", _first_allowed(cell, poses), exposure)
+        for number, poses in enumerate(zip(*rounds, strict=True), start=1)
+    ]
+    where = "fix the target to the flange"
+    if cell.rig.camera_on == "flange":
+        where = "lay the target flat round X {:g}, Y {:g}, with its rows along the image's".format(*sweep.centre_mm)
+    tasks = (Refocus(focus.name, distance_mm, calibrated=False), PlaceTarget(where))
+    return Trip("calibration", focus.name, tasks, tuple(stops))
+
+
+def _first_allowed(cell: Cell, poses: Sequence[Pose]) -> Floats:
+    """The last resort is left to the check of the whole route."""
+    limits = cell.safe_limits()
+    for pose in poses[:-1]:
+        with suppress(ArmError):
+            joints = solve(pose, cell.rig.park_rad)
+            check_path([joints], limits)
+            return joints
+    try:
+        return solve(poses[-1], cell.rig.park_rad)
+    except ArmError as error:
+        raise ArmError(f"A calibration view is refused. {error} Nothing moved.") from error
+
+
+@dataclass
+class Views:
+    """A folder that ``cube-capture calibrate --images --poses`` reads."""
+
+    folder: Path
+    images: list[Path] = field(default_factory=list)
+    poses: list[Pose] = field(default_factory=list)
+
+    @classmethod
+    def beside(cls, out: Path) -> "Views":
+        """A new folder for each drive, so that no earlier views are replaced."""
+        return cls(next(path for n in count(1) if not (path := out.with_name(f"{out.stem}-views-{n}")).exists()))
+
+    @property
+    def poses_path(self) -> Path:
+        return self.folder / "poses.txt"
+
+    def keep(self, trip: Trip, stop: Stop, taken: Taken) -> None:
+        self.images.append(self.folder / stop.image)
+        self.poses.append(taken.state.base_T_flange)
+        rows = (" ".join(f"{value:.6f}" for _, value in Xyzabc.from_pose(pose)) for pose in self.poses)
+        write_atomic(self.poses_path, "\n".join(["X Y Z A B C", *rows, ""]))
+        write_image(self.images[-1], taken.image)
+
+    def end_trip(self, trip: Trip) -> None:
+        pass
+
+
+def take_views(cell: Cell, focus: Focus, camera: Camera, operator: Operator, out: Path) -> Views:
+    views = Views.beside(out)
+    drive(cell, [plan_calibration(cell, focus)], camera, operator, views)
+    return views
+
+
+def solve_views(cell: Cell, views: Views) -> CalibrationFile:
+    names = [path.name for path in views.images]
+    return calibrate(
+        map(read_image, views.images), views.poses, cell.target, cell.rig.camera_on, unit="mm", names=names
+    )

@@ -1,0 +1,1 @@
+"""One image: from masks to labels, and their doubt."""

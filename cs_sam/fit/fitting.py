@@ -1,0 +1,78 @@
+"""From an image's masks to its oriented boxes, by the paper's method or ours. No network runs here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from woodencube.cs_sam.fit.blocks import Block, fit_blocks
+from woodencube.cs_sam.fit.outline import is_cut
+from woodencube.cs_sam.fit.rectangles import fit_rectangles
+from woodencube.cs_sam.fit.shapes import find_blocks
+from woodencube.cs_sam.prompts import Prompt
+from woodencube.cs_sam.sam.masks import Mask, Region, denoise
+from woodencube.cs_sam.settings import Shape
+from woodencube.geometry.arrays import Floats, Rgb
+from woodencube.geometry.boxes import clip_to_image, envelope, grow, min_area_box, xyxy_to_quad
+from woodencube.geometry.raster import Raster
+
+_MASK_CELLS = 200  # across an object, whatever its size
+_PAPER_MOST_CELLS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A box and the steps that led to it. Where SAM found nothing, ``region`` is None and the box is the prompt's."""
+
+    prompt: Prompt
+    mask: Mask
+    region: Region | None
+    box: Floats
+    block: Block | None = None
+
+
+def fit_paper(image: Rgb, prompts: Sequence[Prompt], masks: Sequence[Mask]) -> list[Fit]:
+    """CS-SAM as published: mask, denoising, convex hull, rectangle of least area."""
+    fits = []
+    for prompt, mask in zip(prompts, masks, strict=True):
+        cell_px = max(1, np.ceil(_size_px(mask.logits.xyxy_px).max() / _PAPER_MOST_CELLS))
+        region = denoise(mask.binary(image.shape, cell_px))
+        fits.append(Fit(prompt, mask, region, min_area_box((region or _whole_prompt(prompt, image)).hull)))
+    return fits
+
+
+def fit_ours(image: Rgb, prompts: Sequence[Prompt], masks: Sequence[Mask], shape: Shape = "auto") -> list[Fit]:
+    """Top faces for blocks, tight rectangles for all else."""
+    boxes_xyxy = [prompt.visible_box(image.shape) for prompt in prompts]
+    found = [_region(mask, xyxy, image) for mask, xyxy in zip(masks, boxes_xyxy, strict=True)]
+    regions = [region or _whole_prompt(prompt, image) for region, prompt in zip(found, prompts, strict=True)]
+    # A prompt says nothing about the size of an object that the border cuts.
+    limits = [None if is_cut(region, image.shape) else xyxy for region, xyxy in zip(regions, boxes_xyxy, strict=True)]
+
+    blocks: dict[int, Block] = {}
+    if shape == "cube":
+        blocks = dict(enumerate(fit_blocks(image, regions, limits)))
+    elif shape == "auto":
+        blocks = find_blocks(image, regions, limits)
+    others = [index for index in range(len(prompts)) if index not in blocks]
+    rectangles = fit_rectangles([regions[index] for index in others], [boxes_xyxy[index] for index in others])
+    boxes = dict(zip(others, rectangles, strict=True)) | {index: block.box for index, block in blocks.items()}
+    return [Fit(prompts[i], masks[i], found[i], boxes[i], blocks.get(i)) for i in range(len(prompts))]
+
+
+def _size_px(xyxy: Floats) -> Floats:
+    return xyxy[2:] - xyxy[:2]
+
+
+def _region(mask: Mask, prompt_xyxy: Floats | None, image: Rgb) -> Region | None:
+    """The mask within its prompt. Large parts are all kept, since a cable or a branch may split an object."""
+    within = mask.logits.xyxy_px if prompt_xyxy is None else grow(prompt_xyxy, 0.02)
+    cell_px = np.sqrt(np.maximum(_size_px(within), 1).prod()) / _MASK_CELLS
+    return denoise(mask.binary(image.shape, cell_px, within), opening_cells=5, least_share=0.2)
+
+
+def _whole_prompt(prompt: Prompt, image: Rgb) -> Region:
+    xyxy = prompt.visible_box(image.shape)
+    if xyxy is None:
+        xyxy = clip_to_image(envelope(prompt.inside) + np.array([-4, -4, 4, 4]), image.shape)
+    return Region(Raster(np.ones((8, 8), np.uint8), xyxy), xyxy_to_quad(xyxy))

@@ -1,0 +1,1 @@
+"""Placing the views and the table, and adjusting them together with the parts."""

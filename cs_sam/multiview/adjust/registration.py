@@ -1,0 +1,78 @@
+"""Bringing the views into agreement before any part is known."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from woodencube.cs_sam.multiview.adjust.bundle import Rig, adjust
+from woodencube.cs_sam.multiview.adjust.landmarks import MOST_POSE_ERROR_RAD, Landmarks
+from woodencube.cs_sam.multiview.adjust.tracks import TERMS, Track, centres_of, link, move_tracks, tangents_block
+from woodencube.cs_sam.multiview.adjust.workplane import likeliest_plane, move_workplane
+from woodencube.cs_sam.multiview.find.silhouettes import Silhouette
+
+_MOST_MISS = 3.0  # standard deviations
+_LEAST_TRUE_MATCHES = 0.7  # with fewer, the features are the repeated corners of plain parts
+_LEAST_MATCHES = 10  # in a view
+_LEAST_TRACKED_QUALITY = 0.55
+_CLOSE_RAD = 0.007  # between the rays of one thing, with good poses
+_CLEARLY_MORE = 1.25
+
+
+def register_by_texture(rig: Rig, matches: Landmarks, views: int) -> Landmarks | None:
+    """The matches that fit. None, with the rig as it was, unless they tie most of so many views together."""
+    matches = matches.below_cameras(rig)
+    if _tied(rig, matches).sum() <= views / 2:
+        return None
+    before = rig.state
+    misses = adjust(rig, [matches.block(rig)], rounds=7, lenience=40).misses[0]
+    fitting = np.abs(misses).reshape(-1, 2).max(axis=1) < _MOST_MISS
+    tied = _tied(rig, matches := matches.only(fitting))
+    if fitting.mean() < _LEAST_TRUE_MATCHES or tied.sum() <= views / 2:
+        rig.restore(before)
+        return None
+    rig.own[~tied] = before[0][~tied]
+    rig.place_images()
+    return matches.only(tied[matches.view])
+
+
+def register_by_silhouettes(rig: Rig, silhouettes: Sequence[Silhouette], *, registered: bool) -> list[Track]:
+    """The things that stand or lie on the table, with a first guess of it. The mount moves only if that finds more."""
+    crisp = [each for each in silhouettes if each.quality > _LEAST_TRACKED_QUALITY]
+    tracks, before = link(crisp, _CLOSE_RAD), rig.state
+    if not registered and (loose := link(crisp, MOST_POSE_ERROR_RAD / 3)):
+        adjust(rig, [centres_of(loose).block(rig)], rounds=6, lenience=8)
+        if _support(closer := link(crisp, _CLOSE_RAD)) > _CLEARLY_MORE * _support(tracks):
+            tracks = closer
+        else:
+            rig.restore(before)
+    if not tracks:
+        return []
+    if not registered:
+        adjust(rig, [centres_of(tracks).block(rig)], lenience=3)
+    centres_mm = centres_of(tracks).triangulated(rig)[0]
+    for track, (_, _, z_mm) in zip(tracks, centres_mm, strict=True):
+        track.base_mm, track.top_mm = z_mm - track.size_mm / 4, z_mm + track.size_mm / 4
+    fit = adjust(rig, [tangents_block(tracks)], lenience=5, free="nothing" if registered else "all")
+    move_tracks(tracks, fit.changes[0])
+    misses = np.split(np.abs(fit.misses[0]), np.cumsum([(TERMS - 2) * len(each.silhouettes) for each in tracks])[:-1])
+    weights = np.array(
+        [len(track.silhouettes) / (1 + each.mean() ** 2) for track, each in zip(tracks, misses, strict=True)]
+    )
+    bases = np.column_stack([centres_mm[:, :2], [each.base_mm for each in tracks]])
+    # SAM's error is much the same all round a silhouette, so it does not average out.
+    errors_mm = 2 * fit.errors_of(np.arange(len(tracks)) * TERMS + TERMS - 2) + 2
+    plane = likeliest_plane(bases, errors_mm, weights)
+    tables_mm = bases[:, :2] @ plane[:2] + plane[2]
+    if not rig.settled and np.median(np.abs(tables_mm)) > np.median([each.size_mm for each in tracks]) / 2:
+        move_workplane(rig, plane)
+        for track, table_mm in zip(tracks, tables_mm, strict=True):
+            track.top_mm -= table_mm
+    return [tracks[index] for index in np.argsort(-weights)]
+
+
+def _tied(rig: Rig, matches: Landmarks) -> np.ndarray:
+    return np.bincount(matches.view, minlength=len(rig.views)) >= _LEAST_MATCHES
+
+
+def _support(tracks: Sequence[Track]) -> float:
+    return sum(each.quality for track in tracks for each in track.silhouettes)

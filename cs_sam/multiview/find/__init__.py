@@ -1,0 +1,1 @@
+"""Proposing the parts of a scene, and choosing among the proposals."""

@@ -1,0 +1,137 @@
+"""Using what the parts of one kind share to find those that were missed, split or joined."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from woodencube.cs_sam.multiview.find.selection import is_sure, kinds_of
+from woodencube.cs_sam.multiview.find.survey import Survey
+from woodencube.cs_sam.multiview.posed import held_by, project_all
+from woodencube.cs_sam.multiview.prisms import Prism
+
+_MOST_LEVELS, _MOST_IN_A_BLOCK = 3, 60
+_SAME_SIDE, _SAME_TOP = 0.09, 0.18  # of a side, and of a height
+_COMMON = 5  # members
+_RIM_KINDS, _ROUNDS = 2, 3
+
+
+class Loose(NamedTuple):
+    """Something that may not be what it seems. ``fellows`` is the size of its kind, if it is a sure prism."""
+
+    outline: shapely.Geometry
+    top_mm: float
+    fellows: int
+    prism: Prism | None
+
+
+def find_more(survey: Survey) -> None:
+    """Look for each kind wherever something of its height is unexplained, or may be several of it or a piece of it.
+
+    The commonest are also looked for on the rim, where too few views see the table for new shapes to be fitted, and the
+    first of them everywhere.
+    """
+    tried: list[Prism] = []
+    for round_ in range(_ROUNDS):
+        kinds = kinds_of(survey.prisms)
+        fellows = {each: len(kind) * is_sure(each) for kind in kinds for each in kind}
+        loose = [Loose(each.polygon, each.top_mm, count, each) for each, count in fellows.items()]
+        loose += [Loose(each.outline, each.top_mm, 0, None) for each in survey.raised()] if not round_ else []
+        for each in survey.unexplained():
+            for top_mm in survey.tops_mm[each]:
+                outline = shapely.MultiPoint(each.image.lay(each.points_px, top_mm)).convex_hull
+                loose.append(Loose(outline, top_mm, 0, None))
+        for rank, kind in enumerate(kinds):
+            if (is_sure(kind[0]) or kind[0].edge_mm) and not any(_tiles(each[0], kind[0]) for each in kinds[:rank]):
+                for level in range(_MOST_LEVELS):
+                    _propose(survey, kind, level, loose, tried, searching=not round_)
+                if not round_ and rank < _RIM_KINDS and (len(kind) > 1 or kind[0].edge_mm):
+                    survey.match(kind[0], kind[0].height_mm, survey.rim | survey.region if not rank else survey.rim)
+        if not survey.settle():
+            return
+
+
+def set_pieces_aside(survey: Survey) -> None:
+    """Where few views see a part, the edge of a groove can pass for one of its own.
+
+    What stands there alone, has the height of a common kind and is smaller, is reported rather than labelled.
+    """
+    kinds = kinds_of(survey.prisms)
+    if not kinds or len(common := kinds[0]) < _COMMON:
+        return
+    for each in (each for kind in kinds if len(kind) == 1 and not kind[0].edge_mm for each in kind):
+        whole = held_by(survey.images, project_all(survey.images, each.at(each.top_mm))).all(axis=1)
+        level = abs(each.top_mm / common[0].top_mm - 1) < 1.2 * _SAME_TOP
+        if level and whole.mean() <= 0.5 and each.area_mm2 < 0.85 * common[0].area_mm2:
+            survey.prisms.remove(each)
+            survey.glimpses.append(each)
+
+
+def _tiles(piece: Prism, whole: Prism) -> bool:
+    """Whether a prism may be several of a commoner kind that stand flush. Then it is no shape to look for."""
+    counts = np.sort(whole.box[2:4]) / np.sort(piece.box[2:4])
+    same = np.abs(np.append(counts / np.rint(counts).clip(1), whole.height_mm / piece.height_mm) - 1) < _SAME_SIDE
+    return bool(same.all() and counts.prod() > 1.5)
+
+
+def _propose(
+    survey: Survey, kind: Sequence[Prism], level: int, loose: Sequence[Loose], tried: list[Prism], *, searching: bool
+) -> None:
+    height_mm = kind[0].height_mm
+    shape = replace(kind[0], base_mm=level * height_mm, top_mm=(level + 1) * height_mm, rigid=True)
+    open_ = [
+        each
+        for each in loose
+        if abs(each.top_mm - shape.top_mm) < 1 + _SAME_TOP * height_mm
+        and (size := each.outline.area / shape.area_mm2) < _MOST_IN_A_BLOCK
+        and (each.fellows < len(kind) or size > 1.7)
+        and not (each.prism in kind and each.fellows)
+    ]
+    if not open_:
+        return
+    room = shapely.union_all([each.outline for each in open_]) & survey.region
+    if searching:
+        # The shape of a single part is not worth a search in every larger one.
+        wanted = [each.outline for each in open_ if len(kind) > 1 or shape.edge_mm or not each.fellows]
+        for piece in shapely.get_parts((shapely.union_all(wanted) & survey.region).buffer(0.3 * shape.radius_mm)):
+            if piece.area > 0.7 * shape.area_mm2:
+                survey.match(shape, shape.top_mm, piece)
+    if len(shape.corners) == 4:
+        guesses = [one for each in open_ if each.prism for one in _flush_with(each.prism, shape)]
+        guesses += [
+            one for each in kind for one in _beside(each, shape) if (one.polygon & room).area > 0.3 * shape.area_mm2
+        ]
+        taken = shapely.union_all(
+            [each.polygon for each in kind if is_sure(each) and abs(each.top_mm - shape.top_mm) < height_mm / 2]
+        )
+        for guess in guesses:
+            new = all(
+                np.abs(np.append(one.centre_mm - guess.centre_mm, one.radius_mm - guess.radius_mm)).max() > 1.5
+                for one in tried
+            )
+            if new and (guess.polygon & taken).area < 0.15 * shape.area_mm2:
+                tried.append(guess)
+                survey.attempt(guess)
+
+
+def _flush_with(other: Prism, shape: Prism) -> Iterator[Prism]:
+    """An oblong shape in each corner of another prism that is as wide. A stated cube also round a small one."""
+    cos, sin = np.cos(other.box[4]), np.sin(other.box[4])
+    for quarter, x, y in product((0, 1), (-1, 1), (-1, 1)):
+        sizes_mm = shape.box[[2 + quarter, 3 - quarter]]
+        same = np.abs(other.box[2:4] / sizes_mm - 1) < _SAME_SIDE
+        own_mm = (other.box[2:4] - sizes_mm) / 2 * (x, y) * ~same
+        if same.any() or (shape.edge_mm and other.box[2:4].max() < shape.edge_mm / 2):
+            shift_mm = other.box[:2] + own_mm @ [[cos, sin], [-sin, cos]] - shape.box[:2]
+            yield shape.moved(shift_mm, other.box[4] + quarter * np.pi / 2 - shape.box[4])
+
+
+def _beside(member: Prism, shape: Prism) -> list[Prism]:
+    """Copies that stand flush against each side of a member, if that is at the shape's height."""
+    if abs(member.top_mm - shape.top_mm) > shape.height_mm / 2 or len(member.corners) > 4:
+        return []
+    reaches_mm = ((member.middles - member.box[:2]) * member.normals).sum(axis=1, keepdims=True) + member.chamfer_mm
+    return [replace(member.moved(each), rigid=True) for each in 2 * reaches_mm * member.normals]

@@ -1,0 +1,139 @@
+"""What is probably a part, but has not been fitted: a last look at it, and a report if that fails."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import shapely
+
+from woodencube.cs_sam.multiview.find.looks import Looks
+from woodencube.cs_sam.multiview.find.silhouettes import Silhouette, colours_in
+from woodencube.cs_sam.multiview.find.survey import CRISP, LEAST_HEIGHT_MM, Survey
+from woodencube.cs_sam.multiview.fit.snapping import views_of
+from woodencube.cs_sam.multiview.posed import PosedImage
+from woodencube.cs_sam.multiview.prisms import Prism
+from woodencube.cs_sam.multiview.stations import Station
+from woodencube.dataset.scenes.solutions import Unfitted
+from woodencube.geometry.arrays import Floats
+
+_SAME_COLOUR, _UNLIKE_THE_TABLE = 0.25, 0.2  # a share of a colour's distance from the table's, and that distance
+_SIZES = (0.2, 2.5)  # times the area of a part's silhouette
+_STEEPEST_LEAN = 1.2
+_MOST_SLENDER = 3
+_MOST_LOOKS = 2
+_CELL_PX = 6
+
+
+class Place(NamedTuple):
+    outline: shapely.Geometry
+    z_mm: float
+    seen_in: PosedImage
+
+
+def look_again(survey: Survey, looks: Looks) -> None:
+    """Show SAM the places that are left over, in the views that have most of them whole."""
+    shown: set[PosedImage] = set()
+    for _ in range(_MOST_LOOKS):
+        places = _apart([*_places(survey), *_blots(survey)])
+        boxes = {each: [box for place in places if (box := _box_px(place, each)) is not None] for each in survey.images}
+        fresh = (each for each in survey.images if each not in shown and boxes[each])
+        if not (image := max(fresh, key=lambda each: len(boxes[each]) - each.pose[2, 2] / 2, default=None)):
+            return
+        shown.add(image)
+        window = looks.window_of(image)
+        centres_px = np.reshape(boxes[image], (-1, 2, 2)).mean(axis=1)
+        found = window.outline_boxes(boxes[image]) + [each for px in centres_px for each in window.outline_point(px)]
+        survey.region = survey.region | shapely.union_all([each.outline for each in places])
+        survey.propose(found)
+        survey.settle()
+
+
+def leftovers_of(survey: Survey, stations: Sequence[Station]) -> list[Unfitted]:
+    found = []
+    for outline, z_mm, image in _apart(list(_places(survey))):
+        x_mm, y_mm, z_mm, radius_mm = np.round([*outline.centroid.coords[0], z_mm, _radius(outline)], 1).tolist()
+        seen_in = stations[image.index].images[0]
+        found.append(Unfitted(x_mm=x_mm, y_mm=y_mm, z_mm=z_mm, radius_mm=radius_mm, seen_in=seen_in))
+    return found
+
+
+def still_open(unfitted: Sequence[Unfitted], prisms: Sequence[Prism]) -> list[Unfitted]:
+    """Without those that are at a prism after all."""
+    tree = shapely.STRtree([each.polygon for each in prisms])
+    return [e for e in unfitted if not len(tree.query(shapely.Point(e.x_mm, e.y_mm), "dwithin", e.radius_mm / 3))]
+
+
+def _places(survey: Survey) -> Iterator[Place]:
+    """What stands up from the table, what has most of a part's edges, and what has the colour and size of a part."""
+    for raised in survey.raised():
+        if LEAST_HEIGHT_MM < raised.top_mm < _MOST_SLENDER * raised.outline.area**0.5:
+            yield Place(raised.outline, raised.top_mm, raised.seen_in)
+    found = shapely.union_all([each.polygon for each in survey.prisms])
+    for prism in survey.glimpses:
+        if (prism.polygon & found).area < 0.3 * prism.area_mm2 and (views := views_of(prism, survey.images)):
+            yield Place(prism.polygon, prism.top_mm, views[0])
+    known = survey.outlined()
+    for each in survey.unexplained():
+        flat = survey.tops_mm[each] and survey.tops_mm[each][0] < LEAST_HEIGHT_MM
+        if each.quality > CRISP and not flat:
+            yield from _lookalikes(survey, each, known)
+
+
+def _blots(survey: Survey) -> Iterator[Place]:
+    """What has the colour and size of a part in any key view, also where SAM has not looked."""
+    known = [each for each in survey.outlined() if np.linalg.norm(each[0].colour) > _UNLIKE_THE_TABLE]
+    palette = np.unique(np.round([each.colour for each, _ in known], 1), axis=0)
+    for image in survey.images if known else ():
+        colours = colours_in(image, image.pixels[::_CELL_PX, ::_CELL_PX])
+        like = np.any([_same_colour(colours, each) for each in palette], axis=0).astype(np.uint8)
+        for prism in survey.prisms + survey.flat:
+            hull = np.rint(prism.silhouette_px(image) / _CELL_PX).astype(np.int32)
+            cv2.polylines(cv2.fillPoly(like, [hull], 0), [hull], True, 0, 3)
+        for contour in cv2.findContours(like, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            if cv2.contourArea(contour) > 12:
+                outline = shapely.Polygon(contour[:, 0] * _CELL_PX)
+                yield from _lookalikes(survey, Silhouette(image, outline, 0, True, _CELL_PX), known)
+
+
+def _lookalikes(survey: Survey, silhouette: Silhouette, known: Sequence[tuple[Silhouette, Prism]]) -> list[Place]:
+    """Its place, at the height of the first part that it is like."""
+    image, colour = silhouette.image, silhouette.colour
+    if np.hypot(*image.lean(silhouette.centre_px)) > _STEEPEST_LEAN or np.linalg.norm(colour) < _UNLIKE_THE_TABLE:
+        return []
+    for prism in (prism for other, prism in known if _same_colour(other.colour, colour)):
+        there = prism.moved(image.lay(silhouette.centre_px, prism.top_mm) - prism.box[:2])
+        share = silhouette.polygon.area / shapely.Polygon(there.silhouette_px(image)).area
+        outline = shapely.MultiPoint(image.lay(silhouette.points_px, prism.top_mm)).convex_hull
+        if (
+            _SIZES[0] * (2 - silhouette.cut) < share < _SIZES[1]
+            and shapely.intersects(outline, [survey.rim, survey.region]).any()
+        ):
+            return [Place(outline, prism.top_mm, image)]
+    return []
+
+
+def _same_colour(colours: Floats, colour: Floats) -> np.ndarray:
+    return np.asarray(np.linalg.norm(colours - colour, axis=-1) < _SAME_COLOUR * np.linalg.norm(colour) + 0.05)
+
+
+def _apart(places: Sequence[Place]) -> list[Place]:
+    """The largest of each set that are at one place."""
+    kept: list[Place] = []
+    for place in sorted(places, key=lambda each: -each.outline.area):
+        if all(place.outline.centroid.distance(each.outline.centroid) > _radius(each.outline) for each in kept):
+            kept.append(place)
+    return kept
+
+
+def _radius(outline: shapely.Geometry) -> float:
+    return float(shapely.minimum_bounding_radius(outline))
+
+
+def _box_px(place: Place, image: PosedImage) -> Floats | None:
+    """None unless the image has the whole of it."""
+    corners_mm = shapely.get_coordinates(place.outline)
+    points_px = image.project(np.vstack([np.insert(corners_mm, 2, z_mm, axis=1) for z_mm in (0, place.z_mm)]))
+    return (
+        np.append(points_px.min(axis=0), points_px.max(axis=0)) if image.holds(points_px, 2 * _CELL_PX).all() else None
+    )

@@ -1,0 +1,77 @@
+"""Where SAM looks: the windows of the key views that show most of what has not been searched."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+
+from woodencube.cs_sam.multiview.find.keys import Ground
+from woodencube.cs_sam.multiview.find.silhouettes import Silhouette, Window
+from woodencube.cs_sam.multiview.posed import PosedImage
+from woodencube.cs_sam.multiview.prisms import Prism
+from woodencube.geometry.arrays import Bools, Floats
+
+if TYPE_CHECKING:
+    from woodencube.cs_sam.sam.segmenter import Segmenter
+
+_AGAIN = 0.2  # what a second look at a place is worth, as a share of the first
+_RIM_INTEREST = 0.25  # of a place that too few views see for a part to be fitted there
+_BORDER = 0.06  # of a window: a part that lies there is cut off
+_WINDOW_STEP_PX = 128
+_HEADROOM = 0.1  # of the distance: how high above the searched ground parts are looked for
+
+
+class Looks:
+    """The windows that SAM has been shown of one patch of the table."""
+
+    def __init__(self, segmenter: Callable[[], "Segmenter"], ground: Ground, patch: Bools) -> None:
+        self._segmenter, self.windows = segmenter, list[Window]()
+        self.tiled: list[Window] = []
+        """Those that were looked at again in tiles, and the tiles."""
+        self.cover(ground, patch)
+
+    def cover(self, ground: Ground, patch: Bools) -> None:
+        """Take the table to be as this has it."""
+        self._ground, self._patch = ground, patch
+        self.region = ground.region(patch & ground.searched)
+
+    @property
+    def silhouettes(self) -> list[Silhouette]:
+        return [each for window in self.windows for each in window.silhouettes]
+
+    def window_of(self, image: PosedImage) -> Window:
+        """One that shows all of an image."""
+        whole = np.array([0, 0, *image.pixels.shape[1::-1]], float)
+        known = (each for each in self.windows if each.image is image and (each.xyxy_px == whole).all())
+        return next(known, None) or Window(self._segmenter(), image, whole)
+
+    def best(self, images: Sequence[PosedImage]) -> tuple[PosedImage | None, float]:
+        """Of the images that have had no look, the one that would add most, and how much, in fields."""
+        ground, looks = self._ground, np.zeros(len(self._patch))
+        for window in self.windows:
+            looks += self._shown(window.image, window.xyxy_px) * ground.worths[window.image.index].clip(0, 1) ** 0.5
+        gains = ground.gains(self._patch * np.maximum(ground.interest, _RIM_INTEREST) * _AGAIN**looks)
+        fresh = [each for each in images if all(each is not window.image for window in self.windows)]
+        best = max(fresh, key=lambda each: gains[each.index], default=None)
+        return best, float(gains[best.index]) if best else 0.0
+
+    def look(self, image: PosedImage, explained: Sequence[Prism], xyxy_px: Floats | None = None) -> list[Silhouette]:
+        """Without a window, at all that the image shows of the patch."""
+        ground, whole = self._ground, np.array([0, 0, image.camera.width, image.camera.height], float)
+        places = self._patch & (ground.searched | ground.steep)
+        places_mm = ground.places_mm[places & (ground.worths[image.index] > 0)]
+        if not len(places_mm):
+            return []
+        corners = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * ground.cell_mm
+        corners = np.vstack([corners, [0, 0, _HEADROOM * ground.distance_mm]])
+        within = shapely.MultiPoint(image.project(places_mm[:, None] + corners).reshape(-1, 2)).convex_hull
+        if xyxy_px is None:
+            low, high = np.reshape(within.bounds, (2, 2)) / _WINDOW_STEP_PX
+            xyxy_px = (np.append(np.floor(low), np.ceil(high)) * _WINDOW_STEP_PX).clip(0, np.tile(whole[2:], 2))
+        self.windows.append(window := Window(self._segmenter(), image, xyxy_px))
+        return window.search([each.silhouette_px(image) for each in explained], shapely.get_coordinates(within))
+
+    def _shown(self, image: PosedImage, xyxy_px: Floats) -> Bools:
+        size_px = xyxy_px[2:] - xyxy_px[:2]
+        return self._ground.shown_by(image, xyxy_px + _BORDER * np.append(size_px, -size_px))

@@ -1,0 +1,132 @@
+"""Choosing, among prisms that overlap, those that explain the images best."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from woodencube.cs_sam.multiview.find.packing import best_packing
+from woodencube.cs_sam.multiview.fit.hypotheses import merit
+from woodencube.cs_sam.multiview.prisms import LEAST_STEP_MM, Prism
+from woodencube.geometry.arrays import Bools, Floats, Ints
+
+LEAST_QUALITY = 0.55
+_SURE, _SURE_STATED = 0.75, 0.65
+_KNOWN_CREDIT = 0.04  # of quality: a shape that is known fits by chance far less often
+_WORTHS = (0.3, 0.72, 1), (0, 1, 1.25)  # by merit: any outline gets the first on a busy table, and the second is a part
+_AREA_POWER = 0.9  # below 1, so that a seam that shows as well as the other edges makes two parts of one
+_MOST_OVERLAP, _MOST_COVERED = 0.08, 0.8  # of the smaller of two side by side, and of the lower of two in a stack
+_THIN_MM, _RIM_MM = 4.0, 1.5
+_KIN_BONUS = 0.4
+_GOOD, _FULL_KIND, _MOST_KINSHIP = 0.7, 4, 0.75  # a quality, a number of places, and their worth beside a stated size
+_SAME_THING, _SAME_KNOWN = 0.8, 0.6  # of the larger outline; the second if it holds a known shape whole
+_KIN_MERIT, _AREA_MERIT = 0.25, 0.2
+_TOUCH = (0.5, 0.015)  # millimetres and a share of its width, by which a fit may reach into its neighbour
+_STATED_STEP = 0.8  # of its edge, by which a stated cube must top what it stands on
+_SAME_SIZE, _SAME_HEIGHT, _SAME_FILL = (0.8, 0.03), (2.0, 0.06), 0.06  # millimetres, and a share
+
+
+def select(candidates: Sequence[Prism], least: float = LEAST_QUALITY) -> list[Prism]:
+    """Each stands on the table, or on the highest of the others that is under it."""
+    if not (prisms := [each for each in candidates if each.quality >= least - _KNOWN_CREDIT * each.rigid]):
+        return []
+    polygons, tops_mm = np.array([each.polygon for each in prisms]), np.array([each.top_mm for each in prisms])
+    areas, merits = shapely.area(polygons), np.array([merit(each) for each in prisms])
+    edges_mm, (upper, lower, shared) = np.array([each.edge_mm for each in prisms]), _overlaps(polygons, tops_mm)
+    kinship = np.where(edges_mm > 0, 1, _kinship(prisms, upper, lower))
+
+    # Of several fits of one thing, the one that shows best stays. Its being larger hardly counts.
+    smaller = np.where(areas[upper] < areas[lower], upper, lower)
+    inside = (kinship[smaller] > 0.5) & (shared > 0.95 * areas[smaller])
+    same = shared > np.where(inside, _SAME_KNOWN, _SAME_THING) * np.maximum(areas[upper], areas[lower])
+    same &= tops_mm[lower] > 0.75 * tops_mm[upper]
+    worths = merits + _KIN_MERIT * kinship + _AREA_MERIT * np.log(areas)
+    beaten = np.isin(np.arange(len(prisms)), np.where(worths[upper] > worths[lower], lower, upper)[same])
+
+    cores = shapely.buffer(polygons, -_TOUCH[0] - _TOUCH[1] * np.sqrt(areas), quad_segs=1)
+    beside = ~shapely.intersects(cores[upper], cores[lower])
+    beside &= shared < 3 * _MOST_OVERLAP * np.minimum(areas[upper], areas[lower])
+    least_mm = np.maximum(LEAST_STEP_MM + _SAME_HEIGHT[1] * tops_mm[lower], _STATED_STEP * edges_mm[upper])
+    stacked = (tops_mm[upper] - tops_mm[lower] > least_mm) & (shared < _MOST_COVERED * areas[lower])
+    # The outline of something thin easily takes in the base of a neighbour, and then seems to carry it.
+    thin = stacked & (tops_mm[lower] < _THIN_MM)
+    rims = shapely.buffer(shapely.boundary(polygons[lower[thin]]), _RIM_MM, quad_segs=1)
+    stacked[thin] = shapely.length(
+        shapely.intersection(shapely.boundary(polygons[upper[thin]]), rims)
+    ) < 0.4 * shapely.length(polygons[upper[thin]])
+    rivals = ~beside & ~stacked & ~beaten[upper] & ~beaten[lower]
+    weights = areas**_AREA_POWER * np.interp(merits, *_WORTHS) * (1 + _KIN_BONUS * kinship)
+    return rested([prisms[index] for index in best_packing(weights, upper[rivals], lower[rivals]) if not beaten[index]])
+
+
+def _kinship(prisms: Sequence[Prism], firsts: Ints, seconds: Ints) -> Floats:
+    """From 0 to 1, by how many other places have a good fit of the same shape. The pairs are those that overlap."""
+    fellows, here = alike(prisms), np.eye(len(prisms), dtype=bool)
+    here[firsts, seconds] = here[seconds, firsts] = True
+    votes = np.array([each.quality > _GOOD for each in prisms]) / (fellows & here).sum(axis=1)
+    kinship: Floats = _MOST_KINSHIP * np.minimum((fellows & ~here) @ votes / _FULL_KIND, 1)
+    return kinship
+
+
+def is_sure(prism: Prism) -> bool:
+    """Whether there is surely such a part."""
+    return prism.quality > (_SURE_STATED if prism.edge_mm else _SURE)
+
+
+def is_final(prism: Prism) -> bool:
+    """Whether another silhouette could not better it. Many sides can go astray, unless their edges are plain."""
+    return is_sure(prism) and (prism.rigid or len(prism.corners) <= 4 or prism.belief > _SURE)
+
+
+def rested(prisms: Sequence[Prism]) -> list[Prism]:
+    """With each base on the highest top that is under it."""
+    polygons, tops_mm = np.array([each.polygon for each in prisms]), np.array([each.top_mm for each in prisms])
+    bases_mm = np.zeros(len(prisms))
+    if len(prisms):
+        upper, lower, shared = _overlaps(polygons, tops_mm)
+        carries = shared > _MOST_OVERLAP * np.minimum(*shapely.area([polygons[upper], polygons[lower]]))
+        carries &= tops_mm[upper] - tops_mm[lower] > LEAST_STEP_MM / 2
+        np.maximum.at(bases_mm, upper[carries], tops_mm[lower[carries]])
+    edges_mm = np.array([each.edge_mm or np.inf for each in prisms])
+    # A stated cube that is too high for what shows under it hides others of its kind.
+    bases_mm = np.where(tops_mm - bases_mm > 1.5 * edges_mm, tops_mm - edges_mm, bases_mm)
+    return [replace(each, base_mm=float(base_mm)) for each, base_mm in zip(prisms, bases_mm, strict=True)]
+
+
+def alike(prisms: Sequence[Prism]) -> Bools:
+    """Which pairs (N, N) have one size and shape."""
+    sides_mm = np.sort([each.box[2:4] for each in prisms], axis=1)
+    heights_mm = np.array([each.height_mm for each in prisms])
+    fills = np.array([each.polygon.area for each in prisms]) / sides_mm.prod(axis=1)
+    same = _near(sides_mm[:, 0], *_SAME_SIZE) & _near(sides_mm[:, 1], *_SAME_SIZE)
+    same &= _near(heights_mm, *_SAME_HEIGHT) & _near(fills, _SAME_FILL, 0)
+    stated = np.array([each.edge_mm > 0 for each in prisms])
+    return np.where(stated[:, None] | stated, stated[:, None] & stated, same)
+
+
+def kinds_of(prisms: Sequence[Prism]) -> list[list[Prism]]:
+    """Sets of one size and shape, the largest first, each with its most typical member first."""
+    kinds, left = [], np.ones(len(prisms), bool)
+    votes = alike(prisms) * [each.quality for each in prisms] if prisms else np.empty((0, 0))
+    while left.any():
+        members = np.flatnonzero(left & (votes[(votes @ left * left).argmax()] > 0))
+        kind = [prisms[index] for index in members.tolist()]
+        sizes = np.array([[*np.sort(each.box[2:4]), each.height_mm / 3] for each in kind])
+        oddness = np.abs(sizes - np.median(sizes, axis=0)).sum(axis=1) + [len(e.corners) - merit(e) for e in kind]
+        kinds.append([kind[index] for index in oddness.argsort().tolist()])
+        left[members] = False
+    return kinds
+
+
+def _near(values: Floats, least: float, share: float) -> Bools:
+    near: Bools = np.abs(values[:, None] - values) < least + share * np.maximum(values[:, None], values)
+    return near
+
+
+def _overlaps(polygons: np.ndarray, tops_mm: Floats) -> tuple[Ints, Ints, Floats]:
+    """The pairs that overlap, with the higher first, and the area that they share."""
+    first, second = shapely.STRtree(polygons).query(polygons, "intersects")
+    kept = (tops_mm[first] > tops_mm[second]) | (tops_mm[first] == tops_mm[second]) & (first < second)
+    first, second = first[kept], second[kept]
+    return first, second, shapely.area(shapely.intersection(polygons[first], polygons[second]))

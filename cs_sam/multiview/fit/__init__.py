@@ -1,0 +1,1 @@
+"""Measuring one part in its views, and fitting its outline and height."""

@@ -1,0 +1,1 @@
+"""Giving parts their classes, from prompts and from their appearance."""

@@ -1,0 +1,178 @@
+"""Giving each part that nobody has named the class of those that look like it, or a placeholder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from woodencube.dataset.classes.exposure import brightened, exposure_change
+from woodencube.dataset.classes.likeness import ALIKE, Descriptor, body_distance, face_distance, typicality, unconfirmed
+from woodencube.dataset.classes.prototypes import Match, Prototype, learn, matches, part_turns, poorly_fitted
+from woodencube.dataset.scenes.solutions import Part, SceneSolution, is_unnamed, solution_path, solved_scenes
+
+BADLY_SEEN = "the part was not seen well enough to be sure of its class"
+TWO_LIKENESSES = "the part looks like two classes"
+_DOUBT = 0.6  # enough to be shown for review
+_CLEAR_LEAD = 8.0  # of mismatch, by which the best group must beat the next: eight cells that contradict each other
+_CLEAR_BODY_LEAD = 0.4  # of the tolerances for size and colour, which does as well
+_OUTVOTED = 5  # a prototype with this many times fewer parts than its double is a slip in naming
+# How far a top may be from that of a young group, and of an established one, and still join it. Beyond ``ALIKE`` it is
+# doubted. The more parts a group has, the likelier a near miss is a poor measurement, and not the first of a new class.
+_MOST_FACE, _MOST_BADLY_SEEN_FACE = (ALIKE, 1.3 * ALIKE), (2 * ALIKE, 4 * ALIKE)
+_ESTABLISHED = 6  # parts
+_ROUGH_SLACK = 2.0  # times the tolerances of size, for a part that was badly seen or poorly fitted
+
+_Key = tuple[tuple[str, bool], float, float, float, tuple[float, ...]]
+"""A part's class, place and size, by which it is known again when its solution is read back."""
+
+
+class Grouper:
+    """Use it under the dataset's lock, since other processes number their groups too."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._last_number = root, 0
+        self._prototypes: list[Prototype] = []
+        self._read: dict[str, tuple[int, set[tuple[str, bool]]]] = {}
+        self._counted: set[_Key] = set()
+
+    def group(self, solution: SceneSolution) -> None:
+        """Name the parts whose name is empty. Each part takes its group's heading, and the groups' exposure."""
+        self._read_stored()
+        present = [(part, part_turns(part)) for part in solution.parts if not part.gone]
+        if change := exposure_change([turns for _, turns in present], [each.mean for each in self._prototypes]):
+            present = [(part, _brighten(part, turns, change)) for part, turns in present]
+        self._note_numbers(solution)
+        for part, turns in _in_order(present):
+            if not part.name:
+                match = self._name(part, turns)
+            elif part.name_doubts:
+                match = next(iter(matches(turns, (e for e in self._prototypes if e.name == part.name))), None)
+            else:
+                match = learn(self._prototypes, part, turns)
+            if match:
+                _turn(part, match.turned)
+            if not part.name_doubts:
+                self._counted.add(_key(part))
+
+    def _name(self, part: Part, turns: list[Descriptor]) -> Match | None:
+        found = [each for each in matches(turns, self._prototypes) if _may_join(each)]
+        part.named_by = "looks"
+        if stretched := not found and _is_rough(part, turns):
+            rough = matches(turns, self._prototypes, _ROUGH_SLACK)
+            found = [each for each in rough if _may_join(each)]
+            if not found and poorly_fitted(part):  # its top may have been cut out in the wrong place
+                found = [each for each in rough if each.prototype.count >= _ESTABLISHED]
+        if not found:
+            self._last_number += 1
+            part.name = f"unnamed-{self._last_number}"
+            self._prototypes.append(Prototype(part.name, turns[0]))
+            return None
+        # A class that a person has named or dismissed stands for the placeholders that look the same.
+        best = next((each for each in found if _is_decided(each.prototype) and _same(each, found[0])), found[0])
+        part.name, part.dismissed = best.prototype.name, best.prototype.dismissed
+        if doubt := BADLY_SEEN if stretched else _doubt(best, found):
+            part.name_doubts = part.name_doubts | {doubt: _DOUBT}
+        if not (part.name_doubts or poorly_fitted(part)):
+            best.prototype.add(best.turned)
+        return best
+
+    def _read_stored(self) -> None:
+        """Learn the solutions that are new or changed, and forget the names that have gone from all of them."""
+        stamps = {scene: solution_path(self._root, scene).stat().st_mtime_ns for scene in solved_scenes(self._root)}
+        changed = {
+            scene: SceneSolution.load(solution_path(self._root, scene))
+            for scene, stamp in stamps.items()
+            if scene not in self._read or self._read[scene][0] != stamp
+        }
+        before = {name for _, names in self._read.values() for name in names}
+        self._read = {scene: each for scene, each in self._read.items() if scene in stamps}
+        for scene, solution in changed.items():
+            self._read[scene] = stamps[scene], {(part.name, part.dismissed) for part in solution.parts}
+        gone = before - {name for _, names in self._read.values() for name in names}
+        self._prototypes = [each for each in self._prototypes if (each.name, each.dismissed) not in gone]
+        self._counted = {key for key in self._counted if key[0] not in gone}
+        for solution in changed.values():
+            self._note_numbers(solution)
+            for part in solution.parts:
+                if part.name and not (part.gone or part.name_doubts) and _key(part) not in self._counted:
+                    learn(self._prototypes, part, part_turns(part))
+                    self._counted.add(_key(part))
+
+    def _note_numbers(self, solution: SceneSolution) -> None:
+        numbers = (int(part.name.rpartition("-")[2]) for part in solution.parts if is_unnamed(part.name))
+        self._last_number = max(self._last_number, max(numbers, default=0))
+
+
+def _key(part: Part) -> _Key:
+    return (part.name, part.dismissed), part.x_mm, part.y_mm, part.top_mm, tuple(part.size_mm.tolist())
+
+
+def _is_rough(part: Part, turns: list[Descriptor]) -> bool:
+    return poorly_fitted(part) or not turns[0].well_seen
+
+
+def _in_order(parts: list[tuple[Part, list[Descriptor]]]) -> list[tuple[Part, list[Descriptor]]]:
+    """Named parts first. Then those that were measured well and have a usual size, so that they start the groups."""
+    usual = typicality([turns[0] for _, turns in parts]).tolist()
+    order = sorted(range(len(parts)), key=lambda i: (not parts[i][0].name, _is_rough(*parts[i]), -usual[i]))
+    return [parts[index] for index in order]
+
+
+def _may_join(match: Match) -> bool:
+    turned, mean = match.turned, match.prototype.mean
+    if turned.appearance and not mean.appearance:  # a size alone is no likeness
+        return False
+    young, established = _MOST_FACE if turned.well_seen else _MOST_BADLY_SEEN_FACE
+    if match.face >= (established if match.prototype.count >= _ESTABLISHED else young):
+        return False
+    return not turned.well_seen or mean.well_seen or unconfirmed(turned, mean) < ALIKE
+
+
+def _is_decided(prototype: Prototype) -> bool:
+    return prototype.dismissed or not is_unnamed(prototype.name)
+
+
+def _same(first: Match, second: Match) -> bool:
+    """Whether two prototypes that one part matches are also alike, when both are turned as that part is."""
+    a, b = first.prototype.mean, second.prototype.mean
+    if first is second:
+        return True
+    for _ in range(round((first.turned.turn_rad - second.turned.turn_rad) / (np.pi / 2)) % 4):
+        b = b.quarter_turned()
+    return max(body_distance(a, b), face_distance(a, b), unconfirmed(a, b)) < ALIKE
+
+
+def _doubt(best: Match, found: list[Match]) -> str | None:
+    turned, mean = best.turned, best.prototype.mean
+    if not best.alike or not turned.appearance or unconfirmed(turned, mean) > ALIKE:
+        return BADLY_SEEN
+    for rival in found:
+        if rival.prototype.name == best.prototype.name or not rival.alike:
+            continue
+        if _same(best, rival) and (
+            not _is_decided(rival.prototype) or _OUTVOTED * rival.prototype.count <= best.prototype.count
+        ):
+            continue
+        if not turned.well_seen:
+            return BADLY_SEEN
+        if rival.mismatch < best.mismatch + _CLEAR_LEAD and rival.body < best.body + _CLEAR_BODY_LEAD:
+            return TWO_LIKENESSES
+    return None
+
+
+def _brighten(part: Part, turns: list[Descriptor], change: float) -> list[Descriptor]:
+    if appearance := turns[0].appearance:
+        part.appearance = brightened(appearance, change).encode()
+    return [replace(each, appearance=each.appearance and brightened(each.appearance, change)) for each in turns]
+
+
+def _turn(part: Part, turned: Descriptor) -> None:
+    """Only by quarter turns, which leave the part's least rectangle, and so its labels, as they are."""
+    quarters = turned.turn_rad / (np.pi / 2)
+    if abs(quarters - round(quarters)) > 1e-6 or not round(quarters):
+        return
+    for _ in range(round(quarters)):
+        part.outline_mm = [(y, -x) for x, y in part.outline_mm]
+    part.yaw_deg = (part.yaw_deg + 90 * round(quarters) + 180) % 360 - 180
+    if turned.appearance:
+        part.appearance = turned.appearance.encode()

@@ -1,0 +1,201 @@
+"""Label a folder of images into a dataset, one image at a time, so that a run can stop and resume."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+from woodencube.cs_sam.annotator import Annotator
+from woodencube.cs_sam.prompts import Prompt
+from woodencube.cs_sam.sam.weights import fingerprint
+from woodencube.cs_sam.settings import Settings
+from woodencube.dataset.exchange.formats.sheets import Sheet
+from woodencube.dataset.exchange.pairing import ImageFinder, clash, marks_in, same_marks, stems_of
+from woodencube.dataset.exchange.sources import read_source, walk
+from woodencube.dataset.files import file_digest, text_digest
+from woodencube.dataset.folders import stem_key
+from woodencube.dataset.images import check_image, image_size, images_in, read_image
+from woodencube.dataset.labels import DOUBTED
+from woodencube.dataset.plots.preview import write_preview
+from woodencube.dataset.records import Origin
+from woodencube.dataset.scenes.unfitted import waiting_places
+from woodencube.dataset.store import Dataset
+from woodencube.geometry.boxes import envelope
+from woodencube.geometry.errors import ModelError, WoodenCubeError, refuse
+
+
+@dataclass(frozen=True)
+class Job:
+    image: Path
+    prompts: Sheet | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The images to do, the files that had to be refused, the prompts that have no image, and remarks."""
+
+    jobs: list[Job]
+    refusals: list[str]
+    unused_prompts: list[str]
+    notes: list[str]
+
+
+class Status(Enum):
+    LABELLED = "labelled"
+    UNCHANGED = "unchanged since the last run"
+    KEPT = "kept as a person left them"
+    NO_PROMPTS = "without a prompt file, left unlabelled"
+    EARLIER = "left with the labels of an earlier run"
+    UNSOLVED = "of unsolved scenes, left unlabelled"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    image: Path
+    status: Status
+    labels: int = 0
+    doubted: int = 0
+    message: str = ""
+    unfitted: bool = False
+    """Whether it waits for a person, since a part may be missing in it."""
+
+
+def plan_run(
+    images: Path, prompts: Path | None, dataset: Dataset, format_name: str | None = None, classes: Sequence[str] = ()
+) -> Plan:
+    """Pair images with their prompts.
+
+    ``images`` is a folder, a dataset or one image. ``prompts`` is a folder of label files, or one, in any format.
+    """
+    if prompts and prompts.resolve().is_relative_to(dataset.labels_dir.resolve()):
+        raise WoodenCubeError(f"The labels would replace the prompts in {prompts}; choose another --out.")
+    found = images_in(images)
+    if prompts is None:
+        return Plan([Job(path, None) for path in found.files.values()], found.clash_messages(), [], [])
+    keys = {*found.files, *found.clashes}
+    files = list(walk(prompts, [dataset.labels_dir])) if prompts.is_dir() else [prompts]
+    # Subfolders count only if the folder itself has no prompts, so that an old copy in one does no harm.
+    for searched in ([path for path in files if prompts in (path, path.parent)], files):
+        source = read_source(prompts, searched, keys, format_name, classes, mixed=True)
+        finder, sheets = ImageFinder(found.files.values(), source.sheets), defaultdict(list)
+        for sheet in source.sheets:
+            sheets[finder.find(sheet)].append(sheet)
+        strays = sheets.pop(None, [])
+        if sheets:
+            break
+
+    jobs = [Job(path, _one_of(sheets.get(path, []))) for path in found.files.values()]
+    broken = [fault for sheet in strays if not sheet.labelled for fault in sheet.faults]
+    if not any(job.prompts for job in jobs) and (broken or not found.clashes):
+        raise WoodenCubeError(
+            "\n".join(broken)
+            or f"No image has prompts: {prompts} should hold labels for images such as {jobs[0].image.name}."
+        )
+    unused = [
+        f"{sheet.names[0]} in {sheet.source.name}" if sheet.one_of_many else sheet.source.name
+        for sheet in strays
+        if sheet.labelled and stem_key(stems_of(sheet)[0]) not in keys
+    ]
+    notes = [note for job in jobs if job.prompts for note in job.prompts.left_out + job.prompts.notes]
+    notes += [
+        f"{path}: not read, as it is not like the other prompt files"
+        for path in source.unread
+        if stem_key(path.stem) in keys
+    ]
+    return Plan(jobs, found.clash_messages() + broken, [] if images.is_file() else unused, list(dict.fromkeys(notes)))
+
+
+def _one_of(sheets: list[Sheet]) -> Sheet | None:
+    """An image's prompts. Files that disagree fail it."""
+    sheets = [each for each in sheets if each.faults or each.marks or (each.labelled and not each.left_out)]
+    if not all(same_marks(sheets[0], other) for other in sheets[1:]):
+        return Sheet(sheets[0].source, faults=[clash(sheets)])
+    return sheets[0] if sheets else None
+
+
+def attempt(dataset: Dataset, image: Path, work: Callable[[], Status], *, preview: bool = False) -> Outcome:
+    """Do the work on one image, and say what the dataset then holds for it."""
+    try:
+        status = work()
+        doubts = _doubts(dataset, image.stem)
+        if preview:
+            write_preview(dataset, image)
+        doubted = sum(doubt >= DOUBTED for doubt in doubts)
+        return Outcome(image, status, len(doubts), doubted, unfitted=bool(waiting_places(dataset, image.stem)))
+    except ModelError:
+        raise
+    except (WoodenCubeError, PermissionError, FileNotFoundError) as error:
+        return Outcome(image, Status.FAILED, message=str(error))
+
+
+def _doubts(dataset: Dataset, stem: str) -> list[float]:
+    """Of each label. The record of an untouched file has them all, and is far quicker to read."""
+    path, record = dataset.label_path(stem), dataset.record(stem)
+    untouched = record and not record.replaced_digest and path.exists() and file_digest(path) == record.labels_digest
+    if record and untouched:
+        return [entry.doubt for entry in record.labels]
+    return [label.doubt for label in dataset.labels(stem) or ()]
+
+
+class Labeller:
+    """Does the jobs of one run."""
+
+    def __init__(self, annotator: Annotator, dataset: Dataset) -> None:
+        self._annotator, self._dataset = annotator, dataset
+
+    @cached_property
+    def _recipe(self) -> tuple[str, ...]:
+        settings = self._annotator.settings
+        return version("woodencube"), settings.method, settings.shape, fingerprint(self._annotator.weights)
+
+    def do(self, job: Job, *, preview: bool = False) -> Outcome:
+        """Bring one image's labels up to date. A fault in its files fails that image alone."""
+        return attempt(self._dataset, job.image, lambda: self.update(job), preview=preview)
+
+    def update(self, job: Job) -> Status:
+        """As ``do``, but faults are raised."""
+        dataset, stem = self._dataset, job.image.stem
+        check_image(job.image)
+        digest = file_digest(job.image)
+        prompts = prompts_in(job.prompts, job.image) if job.prompts else None
+        if (kept := dataset.edited(stem)) or prompts is None:
+            dataset.add_image(job.image, digest)
+            return Status.KEPT if kept else Status.NO_PROMPTS
+        origin, current = self._origin(digest, prompts), dataset.current_origin(stem)
+        if current and current.inputs == origin.inputs:
+            dataset.add_image(job.image, digest)
+            return Status.UNCHANGED
+
+        image = read_image(job.image)
+        dataset.add_image(job.image, digest)
+        written = dataset.write_machine_labels(stem, self._annotator.label(image, prompts), origin)
+        return Status.LABELLED if written else Status.KEPT
+
+    def _origin(self, image_digest: str, prompts: list[Prompt]) -> Origin:
+        settings = self._annotator.settings
+        inputs = text_digest(repr((self._recipe, image_digest, prompts)))
+        return Origin(method=settings.method, model=model_name(settings), shape=settings.shape, inputs=inputs)
+
+
+def model_name(settings: Settings) -> str:
+    """The model as a dataset records it, without the folders of the machine that it was on."""
+    return Path(settings.model).name if Path(settings.model).expanduser().exists() else str(settings.model)
+
+
+def prompts_in(sheet: Sheet, image: Path | None = None) -> list[Prompt]:
+    """The horizontal boxes round a sheet's objects, checked against the image if it is given."""
+    prompts, faults = [], []
+    shape = image_size(image)[::-1] if image else None
+    for mark in marks_in(sheet, image):
+        prompts.append(Prompt(mark.name, tuple(envelope(mark.points).tolist()), difficulty=mark.difficulty))
+        try:
+            if shape:
+                prompts[-1].check(shape)
+        except WoodenCubeError as error:
+            faults.append(f"{sheet.title}, {mark.place}: {error}")
+    refuse(faults)
+    return prompts

@@ -1,0 +1,1 @@
+"""SAM: its weights, its runtimes, the windows that it is shown and its masks."""

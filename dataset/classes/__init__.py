@@ -1,0 +1,1 @@
+"""Classes of parts: what their members share, and how parts are compared."""

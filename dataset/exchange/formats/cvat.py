@@ -1,0 +1,95 @@
+"""CVAT for images 1.1: one XML file for all images. A box turns about its centre, in degrees."""
+
+import math
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+
+from woodencube.dataset.exchange.formats.bundles import Bundle
+from woodencube.dataset.exchange.formats.documents import add_elements, load_xml, xml_text
+from woodencube.dataset.exchange.formats.outlines import as_rectangle, run_outline, turned_box
+from woodencube.dataset.exchange.formats.sheets import Classes, Sheet, difficulty_of, number, numbers, pairs, size_of
+from woodencube.dataset.labels import Label
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.errors import WoodenCubeError
+
+
+def recognise(text: str) -> bool:
+    return "<annotations" in text
+
+
+def read(path: Path, _: Classes) -> list[Sheet]:
+    root = load_xml(path, "annotations")
+    if root.find("track") is not None:
+        raise WoodenCubeError(f"{path}: tracks name no images; export the task as 'CVAT for images 1.1'")
+    return [_sheet(path, image) for image in root.findall("image")]
+
+
+def write(bundle: Bundle) -> None:
+    bundle.add_images("images/")
+    root = add_elements(Element("annotations"), version="1.1")
+    task = add_elements(SubElement(SubElement(root, "meta"), "task"), size=len(bundle.labelled()), mode="annotation")
+    classes = SubElement(task, "labels")
+    for name in bundle.classes:
+        entry = add_elements(SubElement(classes, "label"), name=name, type="any")
+        attribute = SubElement(SubElement(entry, "attributes"), "attribute")
+        add_elements(attribute, name="difficult", mutable=False, input_type="select", default_value=0, values="0\n1\n2")
+    for index, (page, labels) in enumerate(bundle.labelled()):
+        width, height = page.size or (0, 0)
+        image = SubElement(root, "image", id=str(index), name=page.name, width=str(width), height=str(height))
+        if page.split:
+            image.set("subset", page.split)
+        image.extend([_element(label) for label in labels])
+    bundle.next_step = "make a CVAT task of the images and their classes, then upload annotations.xml as CVAT 1.1"
+    bundle.files["annotations.xml"] = '<?xml version="1.0" encoding="utf-8"?>\n' + xml_text(root)
+
+
+def _sheet(path: Path, image: Element) -> Sheet:
+    sheet = Sheet(path, [image.get("name", "")], one_of_many=True, split=image.get("subset"))
+    with sheet.reading("size"):
+        sheet.size = size_of(image.get("width"), image.get("height"))
+    for index, shape in enumerate(image, start=1):
+        with sheet.reading(place := f"shape {index}"):
+            if shape.tag == "tag":
+                sheet.notes.append("Tags of whole images are left out")
+            elif (points := _points(shape)) is None:
+                sheet.leave_out(place, shape.tag)
+            else:
+                difficult = shape.findtext("attribute[@name='difficult']")
+                sheet.add(place, shape.get("label"), points, difficulty_of(difficult))
+    return sheet
+
+
+def _points(shape: Element) -> Floats | None:
+    angle_deg = number(shape.get("rotation", 0), "rotation")
+    match shape.tag:
+        case "box":
+            x0, y0, x1, y1 = numbers(shape.get, "xtl", "ytl", "xbr", "ybr")
+            return turned_box(x0, y0, x1, y1, angle_deg)
+        case "ellipse":
+            cx, cy, rx, ry = numbers(shape.get, "cx", "cy", "rx", "ry")
+            return turned_box(cx - rx, cy - ry, cx + rx, cy + ry, angle_deg)
+        case "polygon":
+            return pairs([point.split(",") for point in shape.attrib["points"].split(";")])
+        case "mask":
+            left, top, width = numbers(shape.get, "left", "top", "width")
+            outline: Floats = run_outline([int(run) for run in shape.attrib["rle"].split(",")], int(width)) + np.array(
+                [left, top]
+            )
+            return outline
+    return None
+
+
+def _element(label: Label) -> Element:
+    shape = Element("polygon", label=label.name, source="manual", occluded="0", z_order="0")
+    if (box := as_rectangle(label.quad)) is None:
+        shape.set("points", ";".join(f"{x},{y}" for x, y in label.quad.tolist()))
+    else:
+        cx, cy, w, h, angle = box.tolist()
+        shape.tag = "box"
+        for key, value in {"xtl": cx - w / 2, "ytl": cy - h / 2, "xbr": cx + w / 2, "ybr": cy + h / 2}.items():
+            shape.set(key, f"{value:z.5f}")
+        shape.set("rotation", f"{round(math.degrees(angle), 7) % 360:z.7f}")
+    SubElement(shape, "attribute", name="difficult").text = str(label.difficulty)
+    return shape

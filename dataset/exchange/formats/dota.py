@@ -1,0 +1,156 @@
+"""DOTA label text: one object a line, ``x1 y1 x2 y2 x3 y3 x4 y4 class [difficulty]``."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from woodencube.dataset.exchange.formats.bundles import Bundle
+from woodencube.dataset.exchange.formats.sheets import Classes, Mark, Sheet
+from woodencube.dataset.files import read_text
+from woodencube.dataset.labels import Label
+from woodencube.geometry.errors import WoodenCubeError, refuse
+
+_HEADER = re.compile(r"#( |$)|[a-z][a-z_ ]*:(?!(.* ){8})|x1\W+y1\W+x2\b", re.IGNORECASE)
+_FIELD = re.compile(r'"((?:[^"]|"")*)"(?![^\s,;])|([^\s,;]+)')
+_QUOTED = re.compile(r'"[^"]+"')
+_EMPTY_CELL = re.compile(r"""(^|[,;])[\s"]*[,;]\s*[^\s,;]""")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_MOST_WORDS = 8
+T = TypeVar("T")
+
+FINE_DECIMALS = 4
+"""For labels from and for other tools: rounding then adds nothing to a round trip."""
+MOST_FRACTION = 3
+"""Corners may lie outside the image, but a number beyond this is no fraction of its side."""
+
+
+def read_labels(path: Path) -> list[Label]:
+    """A file's labels. The error names each line that cannot be read."""
+    return list(parse_lines(path, _parse).values())
+
+
+def parse_lines(path: Path, parse: Callable[[list[str]], T]) -> dict[int, T]:
+    """What ``parse`` makes of each line's fields, by line number. Blank lines and headers are passed over."""
+    parsed, faults = {}, []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if not (fields := data_fields(line)):
+            continue
+        try:
+            if _EMPTY_CELL.search(_QUOTED.sub("x", line)):
+                raise WoodenCubeError("a value is missing between two separators")
+            if "\0" in line:
+                raise WoodenCubeError("the text is not UTF-8; save it again with that encoding")
+            parsed[number] = parse(fields)
+        except WoodenCubeError as error:
+            faults.append(f"{path}, line {number}: {error}")
+    refuse(faults)
+    return parsed
+
+
+def format_labels(labels: Iterable[Label], decimals: int = 2) -> str:
+    line = (f"{{:z.{decimals}f}} " * 8 + "{} {}\n").format
+    return "".join(line(*label.quad.ravel().tolist(), _quoted(label.name), label.difficulty) for label in labels)
+
+
+def recognise(text: str) -> bool:
+    return any(map(_is_dota, first_rows(text)))
+
+
+def read(path: Path, _: Classes) -> list[Sheet]:
+    marks = [Mark(f"line {n}", each.name, each.quad, each.difficulty) for n, each in parse_lines(path, _parse).items()]
+    return [Sheet(path, marks=marks)]
+
+
+def write(bundle: Bundle) -> None:
+    for page in bundle.pages:
+        folder = f"{page.split}/" if page.split and page.labels is not None else ""
+        bundle.add_image(page, f"{folder}images/")
+        if page.labels is not None:
+            bundle.files[f"{folder}labelTxt/{page.stem}.txt"] = format_labels(page.labels, FINE_DECIMALS)
+    if spaced := [name for name in bundle.classes if len(name.split()) > 1]:
+        bundle.notes.append(f"MMRotate cannot read a class with a space in it: {', '.join(spaced)}")
+
+
+def first_rows(text: str) -> list[list[str]]:
+    """The fields of a text's first lines of data, enough to tell its format by."""
+    return list(islice(filter(None, map(data_fields, text[:100_000].splitlines())), 5))
+
+
+def data_fields(line: str) -> list[str]:
+    """A line's fields, or none if it is a header or a comment."""
+    fields = split_fields(line)
+    return [] if _HEADER.match(" ".join(fields)) else fields
+
+
+def are_numbers(fields: list[str]) -> bool:
+    return all(map(_NUMBER.fullmatch, fields))
+
+
+def id_comes_first(fields: list[str]) -> bool:
+    """Whether a line of numbers is a class id and then coordinates, as in YOLO, rather than DOTA's order."""
+    if len(fields) < 5 or not are_numbers(fields) or not float(fields[0]).is_integer():
+        return False
+    values = [float(field) for field in fields]
+    if max(map(abs, values[1:])) <= MOST_FRACTION:
+        return True
+    return len(values) == 9 and _skew(values[1:]) < _skew(values[:8]) / 4
+
+
+def split_fields(line: str) -> list[str]:
+    """Split at spaces, tabs, commas and semicolons outside double quotes."""
+    return [field for quoted, bare in _FIELD.findall(line) if (field := bare or quoted.replace('""', '"').strip())]
+
+
+def parse_numbers(fields: list[str]) -> list[float]:
+    for field in fields:
+        if not _NUMBER.fullmatch(field) or not math.isfinite(float(field)):
+            raise WoodenCubeError(f"{field[:40]!r} is not a number")
+    return [float(field) for field in fields]
+
+
+def _is_dota(fields: list[str]) -> bool:
+    if len(fields) < 9 or not are_numbers(fields[:8]):
+        return False
+    if not are_numbers(fields[8:9]):
+        return True
+    return len(fields) <= 10 and fields[8].isdigit() and not id_comes_first(fields)
+
+
+def _skew(xy: list[float]) -> float:
+    """How far four corners are from a parallelogram."""
+    return math.hypot(xy[0] - xy[2] + xy[4] - xy[6], xy[1] - xy[3] + xy[5] - xy[7])
+
+
+@lru_cache(maxsize=1024)
+def _quoted(name: str) -> str:
+    """The name as it stands, unless reading it back would change it."""
+    words = split_fields(name)
+    plain = " ".join(words) == name and not (len(words) > 1 and _NUMBER.fullmatch(words[0]))
+    return name if plain and len(words) <= _MOST_WORDS else in_quotes(name)
+
+
+def in_quotes(text: str) -> str:
+    """Text that :func:`split_fields` reads back as one field."""
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _parse(fields: list[str]) -> Label:
+    if len(fields) < 9:
+        raise WoodenCubeError(f"expected 8 coordinates and a class, found only {len(fields)} values")
+    quad = np.array(parse_numbers(fields[:8])).reshape(4, 2)
+    words, difficulty = fields[8:], 0.0
+    if len(words) > 1 and _NUMBER.fullmatch(words[-1]):
+        difficulty = float(words.pop())
+    if len(words) > 1 and _NUMBER.fullmatch(words[0]):
+        raise WoodenCubeError("more than 8 numbers before the class; decimals take a point, not a comma")
+    if len(words) > _MOST_WORDS:
+        raise WoodenCubeError("too many values; are two objects on one line?")
+    if difficulty not in (0, 1, 2):
+        raise WoodenCubeError(f"the difficulty is {fields[-1]}, not 0, 1 or 2; if it is part of the class, add a 0")
+    return Label(quad, " ".join(words), int(difficulty))

@@ -1,0 +1,94 @@
+"""labelme JSON, one file an image, and X-AnyLabeling's, which adds turned boxes to it."""
+
+import base64
+import math
+from pathlib import Path
+from typing import Any
+
+from woodencube.dataset.exchange.formats.bundles import Bundle
+from woodencube.dataset.exchange.formats.documents import has_keys, json_text, load_json
+from woodencube.dataset.exchange.formats.outlines import as_rectangle, turned_box
+from woodencube.dataset.exchange.formats.sheets import Classes, Sheet, difficulty_of, pairs, size_of
+from woodencube.dataset.labels import Label
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.boxes import canonical_quad
+from woodencube.geometry.errors import WoodenCubeError
+
+
+def recognise(text: str) -> bool:
+    return has_keys(text, "shapes")
+
+
+def recognise_anylabeling(text: str) -> bool:
+    return has_keys(text, "shapes", "(direction|kie_linking)")
+
+
+def read(path: Path, _: Classes) -> list[Sheet]:
+    data = load_json(path)
+    if not isinstance(data, dict) or not isinstance(data.get("shapes"), list):
+        raise WoodenCubeError(f"{path}: no list of 'shapes', so not a labelme file")
+    sheet = Sheet(path, [str(data.get("imagePath") or "")])
+    with sheet.reading("size"):
+        sheet.size = size_of(data.get("imageWidth"), data.get("imageHeight"))
+    if data.get("imageData"):
+        sheet.embedded = lambda: _embedded(path)
+    for index, shape in enumerate(data["shapes"], start=1):
+        with sheet.reading(place := f"shape {index}"):
+            kind = (shape.get("shape_type") or "polygon").strip().lower()
+            if (points := _outline(kind, pairs(shape["points"]))) is None:
+                sheet.leave_out(place, kind)
+                continue
+            difficult = difficulty_of(shape.get("difficult") or (shape.get("flags") or {}).get("difficult"))
+            sheet.add(place, shape["label"], points, difficult and difficulty_of(shape.get("difficulty") or difficult))
+    return [sheet]
+
+
+def write(bundle: Bundle, *, anylabeling: bool = False) -> None:
+    bundle.add_images("")
+    for page, labels in bundle.labelled():
+        width, height = page.size or (None, None)
+        bundle.files[f"{page.stem}.json"] = json_text(
+            {
+                "version": "2.4.0" if anylabeling else "5.5.0",
+                "flags": {},
+                "shapes": [_shape(label, anylabeling) for label in labels],
+                "imagePath": page.name,
+                "imageData": None,
+                "imageHeight": height,
+                "imageWidth": width,
+            }
+        )
+
+
+def write_anylabeling(bundle: Bundle) -> None:
+    write(bundle, anylabeling=True)
+
+
+def _embedded(path: Path) -> bytes:
+    try:
+        return base64.b64decode(load_json(path)["imageData"])
+    except (ValueError, TypeError) as error:
+        raise WoodenCubeError(f"{path}: imageData is damaged; put the image beside the file") from error
+
+
+def _outline(kind: str, points: Floats) -> Floats | None:
+    if kind == "circle":
+        (x, y), radius = points[0], math.dist(points[0], points[1])
+        return turned_box(x - radius, y - radius, x + radius, y + radius)
+    if kind == "rectangle" and len(points) == 2:
+        return turned_box(*points.ravel())
+    return points if kind in ("polygon", "rectangle", "rotation", "oriented_rectangle") else None
+
+
+def _shape(label: Label, anylabeling: bool) -> dict[str, Any]:
+    quad = canonical_quad(label.quad)
+    shape = {"label": label.name, "points": quad.tolist(), "group_id": None, "description": "", "shape_type": "polygon"}
+    if not anylabeling:
+        shape["flags"] = {"difficult": True} if label.difficulty else {}
+    else:
+        shape |= {"flags": {}, "attributes": {}, "kie_linking": [], "difficult": bool(label.difficulty)}
+        if as_rectangle(quad) is not None:
+            dx, dy = quad[1] - quad[0]
+            shape |= {"shape_type": "rotation", "direction": math.atan2(dy, dx) % math.tau}
+    # Both tools have only a tick box, and both keep keys that they do not know.
+    return shape | ({"difficulty": label.difficulty} if label.difficulty > 1 else {})

@@ -1,0 +1,84 @@
+"""Pascal VOC XML and its two oriented dialects: roLabelImg (centre, size, angle) and DIOR-R (corners)."""
+
+import math
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+
+from woodencube.dataset.exchange.formats.bundles import Bundle
+from woodencube.dataset.exchange.formats.documents import add_elements, load_xml, xml_text
+from woodencube.dataset.exchange.formats.outlines import as_rectangle, turned_box
+from woodencube.dataset.exchange.formats.sheets import Classes, Sheet, difficulty_of, number, numbers, size_of
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.boxes import box_to_quad
+from woodencube.geometry.errors import WoodenCubeError
+
+_DIOR = [f"{axis}_{corner}" for corner in ("left_top", "right_top", "right_bottom", "left_bottom") for axis in "xy"]
+
+
+def recognise(text: str) -> bool:
+    return "<annotation>" in text or "<annotation " in text
+
+
+def recognise_rolabelimg(text: str) -> bool:
+    return "<robndbox" in text
+
+
+def recognise_dior(text: str) -> bool:
+    return "<x_left_top" in text
+
+
+def read(path: Path, _: Classes) -> list[Sheet]:
+    root = load_xml(path, "annotation")
+    sheet = Sheet(path, [name.strip() for tag in ("filename", "path") if (name := root.findtext(tag))])
+    with sheet.reading("size"):
+        sheet.size = size_of(root.findtext("size/width"), root.findtext("size/height"))
+    for index, item in enumerate(root.iter("object"), start=1):
+        with sheet.reading(place := f"object {index}"):
+            name = item.findtext("name", "")
+            # DIOR-R spells some classes in two ways, and its users lower-case them all.
+            name = name if item.find("robndbox/x_left_top") is None else name.lower()
+            sheet.add(place, name, _points(item), difficulty_of(item.findtext("difficult")))
+        if item.find("part") is not None:
+            sheet.notes.append("The <part> boxes inside objects are left out")
+    return [sheet]
+
+
+def write_rolabelimg(bundle: Bundle) -> None:
+    bundle.add_images("")
+    for page, labels in bundle.labelled():
+        root = add_elements(Element("annotation", verified="no"), folder=".", filename=page.name, path=page.name)
+        width, height = page.size or (0, 0)
+        add_elements(SubElement(root, "size"), width=width, height=height, depth=3)
+        for label in labels:
+            box = as_rectangle(label.quad)
+            bundle.fitted += box is None
+            cx, cy, w, h, angle = (label.box if box is None else box).tolist()
+            item = SubElement(root, "object")
+            add_elements(item, type="robndbox", name=label.name, pose="Unspecified", truncated=0)
+            add_elements(item, difficult=label.difficulty)
+            add_elements(SubElement(item, "robndbox"), cx=cx, cy=cy, w=w, h=h, angle=angle % math.pi)
+        bundle.files[f"{page.stem}.xml"] = xml_text(root)
+
+
+def _points(item: Element) -> Floats:
+    if (turned := item.find("robndbox")) is not None:
+        if turned.find("x_left_top") is not None:
+            return np.reshape(numbers(turned.findtext, *_DIOR), (4, 2))
+        box = numbers(turned.findtext, "cx", "cy", "w", "h", "angle")
+        if abs(box[4]) > 2 * math.pi + 0.01:
+            raise WoodenCubeError(f"the angle is {box[4]:g}, but roLabelImg counts in radians")
+        return box_to_quad(box)
+    for outline in (item.find("polygon"), item.find("bndbox")):
+        if outline is not None and outline.find("x1") is not None:
+            first = int(outline.find("x0") is None)
+            corners = sum(child.tag[0] == "x" and child.tag[1:].isdigit() for child in outline)
+            keys = [f"{axis}{index + first}" for index in range(corners) for axis in "xy"]
+            return np.reshape(numbers(outline.findtext, *keys), (-1, 2))
+    if (level := item.find("bndbox")) is None:
+        raise WoodenCubeError("it has no <bndbox>, <robndbox> or <polygon> with x1, y1, ...")
+    # CVAT writes a turned box as the level one and an attribute.
+    angle_deg = number(item.findtext("attributes/attribute[name='rotation']/value", "0"), "rotation")
+    x0, y0, x1, y1 = numbers(level.findtext, "xmin", "ymin", "xmax", "ymax")
+    return turned_box(x0, y0, x1, y1, angle_deg)

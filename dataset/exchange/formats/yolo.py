@@ -1,0 +1,88 @@
+"""YOLO text: a class id, then a box's centre and size or an outline's points, as fractions of the image."""
+
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from woodencube.dataset.exchange.formats import dota
+from woodencube.dataset.exchange.formats.bundles import Bundle
+from woodencube.dataset.exchange.formats.sheets import Classes, Mark, Sheet
+from woodencube.geometry.arrays import Floats
+from woodencube.geometry.boxes import box_to_quad
+from woodencube.geometry.errors import WoodenCubeError
+
+
+def recognise(text: str) -> bool:
+    return any(map(dota.id_comes_first, dota.first_rows(text)))
+
+
+def recognise_obb(text: str) -> bool:
+    return recognise(text) and all(len(row) == 9 for row in dota.first_rows(text))
+
+
+def read(path: Path, classes: Classes) -> list[Sheet]:
+    names = classes(path)
+
+    def parse(fields: list[str]) -> tuple[str, Floats]:
+        index, *values = dota.parse_numbers(fields)
+        if not index.is_integer() or index < 0:
+            raise WoodenCubeError(f"the class id is {fields[0]}, not a whole number from 0")
+        if names and index >= len(names):
+            raise WoodenCubeError(f"class {index:.0f} has no name: only ids 0 to {len(names) - 1} have")
+        return names[int(index)] if names else str(int(index)), _points(values)
+
+    marks = [Mark(f"line {line}", *parsed) for line, parsed in dota.parse_lines(path, parse).items()]
+    notes = ["No data.yaml or classes.txt was found, so classes are named by their ids; --classes names them"]
+    return [Sheet(path, marks=marks, in_fractions=True, notes=notes if marks and not names else [])]
+
+
+def write(bundle: Bundle) -> None:
+    ids = {name: index for index, name in enumerate(bundle.classes)}
+    difficult = outside = 0
+    for page in bundle.pages:
+        # YOLO trains on an image with no label file as background, so those stay out of its folders.
+        folder = "unlabelled" if page.labels is None else page.split or "unsplit"
+        bundle.add_image(page, f"images/{folder}/")
+        if page.labels is None:
+            continue
+        lines = []
+        for label in page.labels:
+            fractions = label.quad / np.array(page.size)
+            lines.append(f"{ids[label.name]} {' '.join(f'{value:z.9f}' for value in fractions.ravel())}\n")
+            difficult += label.difficulty > 0
+            outside += bool((np.abs(fractions - 0.5) > 0.5).any())
+        bundle.files[f"labels/{folder}/{page.stem}.txt"] = "".join(lines)
+
+    used = {page.split for page, _ in bundle.labelled()}
+    folders = {split: f"images/{split}" for split in ("train", "val", "test") if split in used}
+    if not folders:
+        folders = {"train": "images/unsplit"}
+    elif None in used:
+        bundle.notes.append("Images with no split are in images/unsplit, unused; run cube-dataset split to place them")
+    bundle.next_step = "train with the data.yaml there"
+    if "val" not in folders:
+        # Not the training images, as is often done: the scores would then mean nothing.
+        bundle.empty_folders += ["images/val", "labels/val"]
+        bundle.next_step = "YOLO needs images in val, and none is; run cube-dataset split and export to a new folder"
+    config: dict[str, object] = {"train": "images/train", "val": "images/val"}
+    config |= {str(split): folder for split, folder in folders.items()} | {"names": dict(enumerate(bundle.classes))}
+    bundle.files["data.yaml"] = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
+    if difficult:
+        bundle.notes.append(f"YOLO has no difficult flag. Labels written without theirs: {difficult}")
+    if outside:
+        bundle.notes.append(
+            f"Labels with a corner outside the image, written as they are: {outside}. "
+            "Ultralytics skips an image whose corner is more than 1 % outside"
+        )
+
+
+def _points(values: list[float]) -> Floats:
+    if len(values) < 4 or len(values) % 2:
+        raise WoodenCubeError(
+            f"expected 4 numbers or 3 or more x y pairs after the class id, found {len(values)} numbers; "
+            "remove any score or angle"
+        )
+    if max(map(abs, values)) > dota.MOST_FRACTION:
+        raise WoodenCubeError(f"{max(values, key=abs):g} is no fraction of the image; YOLO does not count in pixels")
+    return box_to_quad([*values, 0]) if len(values) == 4 else np.array(values).reshape(-1, 2)

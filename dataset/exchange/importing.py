@@ -1,0 +1,262 @@
+"""Bringing labels of any format, and their images, into a dataset."""
+
+import filecmp
+import io
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from PIL import Image
+
+from woodencube.dataset.exchange.formats.classes import read_classes
+from woodencube.dataset.exchange.formats.dota import FINE_DECIMALS
+from woodencube.dataset.exchange.formats.outlines import as_quad, is_quad
+from woodencube.dataset.exchange.formats.registry import FORMATS
+from woodencube.dataset.exchange.formats.sheets import Sheet
+from woodencube.dataset.exchange.layouts import folders_below, images_near, images_under, listed_splits
+from woodencube.dataset.exchange.pairing import ImageFinder, clash, marks_in, named, same_marks, split_in, stems_of
+from woodencube.dataset.exchange.sources import Source, read_source, walk
+from woodencube.dataset.files import file_digest
+from woodencube.dataset.folders import stem_key
+from woodencube.dataset.images import IMAGE_SUFFIXES, check_image
+from woodencube.dataset.labels import Label
+from woodencube.dataset.splits import Split, read_splits, write_splits
+from woodencube.dataset.store import Dataset
+from woodencube.geometry.boxes import canonical_quad
+from woodencube.geometry.errors import WoodenCubeError, refuse
+
+_NO_STEM = re.compile(r'^\.|^$|[\x00-\x1f\ud800-\udc7f/<>:"|?*]')
+_MOST_STEM_BYTES = 240
+
+
+@dataclass
+class Entry:
+    """One image to import, under its stem in the dataset. ``folders`` tell it from others of that name."""
+
+    stem: str
+    sheet: Sheet
+    image: Path | None
+    split: Split | None
+    folders: tuple[str, ...]
+
+
+@dataclass
+class Imported:
+    """What an import did. The lists of stems leave out the images that have a fault."""
+
+    formats: list[str]
+    unread: list[Path]
+    labelled: list[str] = field(default_factory=list)
+    unlabelled: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    without_image: list[str] = field(default_factory=list)
+    classes: Counter[str] = field(default_factory=Counter)
+    splits: Counter[str] = field(default_factory=Counter)
+    fitted: int = 0
+    notes: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+
+def import_source(
+    source: Path,
+    dataset: Dataset,
+    *,
+    format_name: str | None = None,
+    images: Path | None = None,
+    classes: Sequence[str] = (),
+    progress: Callable[[Sequence[Entry]], Iterable[Entry]] = iter,
+) -> Imported:
+    """Import a folder of label files, or one. A fault fails its image alone; labels already there are kept."""
+    if source.suffix.lower() in (".yaml", ".yml") and source.is_file():
+        source, classes = source.parent, classes or read_classes(source)
+    in_place = source.resolve() == dataset.root.resolve()
+    own = [dataset.labels_dir if in_place else dataset.root]
+    files = list(walk(source, own)) if source.is_dir() else [source]
+    given = images_under(images, own) if images else [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+    pool = given or ([] if images else images_near(source))
+    found = read_source(source, files, {stem_key(path.stem) for path in pool}, format_name, classes)
+    if not found.sheets:
+        raise WoodenCubeError(
+            f"{source} holds no label file of a known format ({', '.join(each.name for each in FORMATS)}). "
+            "Unpack it if it is an archive; with --format, a file is read anyway and its faults are named."
+        )
+    result = Imported(found.formats, found.unread)
+    entries = _pair(found.sheets, pool, source, images, result)
+    if source.is_dir():
+        entries += _unlabelled(given, found, entries, source, images)
+        listed = listed_splits(source)
+        for entry in entries:
+            entry.split = entry.split or listed.get(stem_key(entry.stem))
+
+        if any((source / "scenes").glob("*.json")):
+            result.notes.append(
+                f"Scenes are not imported; copy {source / 'scenes'} too, so that split keeps them whole"
+            )
+
+    splits, importer = {}, _Importer(dataset, result)
+    for entry in progress(_with_unique_stems(entries, result)):
+        try:
+            stem = importer.add(entry)
+        except (WoodenCubeError, PermissionError, FileNotFoundError) as error:
+            result.faults.append(str(error))
+            continue
+        result.notes += entry.sheet.left_out + entry.sheet.notes
+        if entry.split:
+            splits[stem] = entry.split
+    if splits:
+        with dataset.lock:
+            held = read_splits(dataset.root)
+            write_splits(dataset.root, splits | held)
+        result.splits.update(held.get(stem, split) for stem, split in splits.items())
+        if moved := sum(held.get(stem, split) != split for stem, split in splits.items()):
+            result.notes.append(f"Images that keep the split they had in the dataset, not the source's: {moved}")
+    result.notes, result.faults = list(dict.fromkeys(result.notes)), list(dict.fromkeys(result.faults))
+    return result
+
+
+def _pair(sheets: list[Sheet], pool: list[Path], source: Path, images: Path | None, result: Imported) -> list[Entry]:
+    finder, entries = ImageFinder(pool, sheets), []
+    home = Path(os.path.commonpath([path.parent for path in pool])) if pool else None
+    for sheet in sheets:
+        try:
+            image = finder.find(sheet)
+        except WoodenCubeError as error:
+            result.faults.append(str(error))
+            continue
+        split = split_in([*folders_below(sheet.source, source), sheet.split or ""])
+        folders = folders_below(image, images, source, home) if image else ()
+        image_split = split_in(folders)
+        if split and image_split and split != image_split and not sheet.one_of_many:
+            image = None
+        if image:
+            entries.append(Entry(image.stem, sheet, image, split or image_split, folders))
+            continue
+        folders = (split,) if split else ()
+        if sheet.one_of_many:
+            folders += tuple(part for part in named(sheet.names[0]).parent.parts if part.strip("./"))
+        elif result.formats == ["ucas-aod"]:
+            folders += folders_below(sheet.source, source)
+        entries.append(Entry(stems_of(sheet)[0], sheet, None, split, folders))
+    return entries
+
+
+def _unlabelled(
+    given: list[Path], read: Source, entries: list[Entry], source: Path, images: Path | None
+) -> list[Entry]:
+    """The source's other images, but for another picture of a labelled one, such as its mask."""
+    used = {entry.image for entry in entries}
+    folders = {path.parent for path in used if path}
+    keys = {stem_key(entry.stem) for entry in entries} | {stem_key(stems_of(sheet)[0]) for sheet in read.sheets}
+    found = []
+    for path in given:
+        below = folders_below(path, images, source)
+        background = read.formats == ["ucas-aod"] and "Neg" in below
+        beside = background or path.parent in folders
+        if path not in used and path.name != "contact-sheet.png" and (beside or stem_key(path.stem) not in keys):
+            found.append(Entry(path.stem, Sheet(path, labelled=background), path, split_in(below), below))
+    return found
+
+
+def _with_unique_stems(entries: list[Entry], result: Imported) -> list[Entry]:
+    """Different images of one stem get their folders' names in front. One image is never labelled twice."""
+    for rename in (True, False):
+        groups = defaultdict(list)
+        for entry in entries:
+            groups[stem_key(entry.stem)].append(entry)
+        entries = []
+        for group in map(_without_copies, groups.values()):
+            places = [entry.folders for entry in group]
+            labelled = [entry for entry in group if entry.sheet.labelled] or group
+            if len(group) == 1:
+                entries += group
+            elif rename and len(set(places)) > 1:
+                shared = set.intersection(*map(set, places))
+                for entry, place in zip(group, places, strict=True):
+                    entry.stem = "_".join([*(part for part in place if part not in shared), entry.stem])
+                entries += group
+                result.notes.append("Images of one name from different folders have their folder's name in front")
+            elif len(images := {str(entry.image) for entry in group}) > 1:
+                result.faults.append(f"{' and '.join(sorted(images))} have the same stem; rename one")
+            elif all(same_marks(labelled[0].sheet, entry.sheet) for entry in labelled[1:]):
+                entries.append(labelled[0])
+            else:
+                result.faults.append(clash([entry.sheet for entry in labelled]))
+    return entries
+
+
+def _without_copies(group: list[Entry]) -> list[Entry]:
+    """An unlabelled copy of an image adds nothing to it."""
+    kept: list[Entry] = []
+    for entry in sorted(group, key=lambda each: not each.sheet.labelled):
+        bare = None if entry.sheet.labelled or entry.sheet.faults else entry.image
+        if not (bare and any(each.image and filecmp.cmp(bare, each.image, shallow=False) for each in kept)):
+            kept.append(entry)
+    return kept
+
+
+class _Importer:
+    def __init__(self, dataset: Dataset, result: Imported) -> None:
+        self._dataset, self._result = dataset, result
+        self._images, self._label_files = dataset.images().files, dataset.label_files().files
+
+    def add(self, entry: Entry) -> str:
+        """Returns the image's stem in the dataset."""
+        sheet = entry.sheet
+        refuse(sheet.faults)
+        if _NO_STEM.search(entry.stem) or len(entry.stem.encode(errors="replace")) > _MOST_STEM_BYTES:
+            raise WoodenCubeError(f"{sheet.title}: {entry.stem!r} cannot be the name of a file on every system")
+        key = stem_key(entry.stem)
+        held = self._images.get(key)
+        stem = twin.stem if (twin := held or self._label_files.get(key)) else entry.stem
+        if entry.image or held or not sheet.embedded:
+            self._store(stem, sheet, entry.image, held)
+            return stem
+        with TemporaryDirectory() as folder:
+            content = sheet.embedded()
+            image = Path(folder, stem + _suffix_of(content, sheet))
+            image.write_bytes(content)
+            self._store(stem, sheet, image, held)
+        return stem
+
+    def _store(self, stem: str, sheet: Sheet, image: Path | None, held: Path | None) -> None:
+        dataset, result = self._dataset, self._result
+        if image:
+            check_image(image)
+            digest = file_digest(image)
+            if held and file_digest(held) != digest:
+                raise WoodenCubeError(f"{image} is not the image that the dataset holds as {held}; rename it")
+        marks = marks_in(sheet, image or held)
+        quads = canonical_quad(np.reshape([as_quad(mark.points) for mark in marks], (-1, 4, 2)).round(FINE_DECIMALS))
+        labels = [Label(quad, mark.name, mark.difficulty) for quad, mark in zip(quads, marks, strict=True)]
+        # An image whose every shape was left out is not an image of nothing.
+        labelled = sheet.labelled and (bool(marks) or not sheet.left_out)
+        if labelled and dataset.holds_other_labels(stem, labels):
+            result.kept.append(stem)
+            return
+        if image and not held:
+            dataset.add_image(image, digest, stem)
+        suffixes = (named(name).suffix for name in sheet.names)
+        suffix = next((each for each in suffixes if each.lower() in IMAGE_SUFFIXES), ".png")
+        if not labelled:
+            result.unlabelled.append(stem)
+        elif dataset.import_labels(stem + suffix, labels, sheet.size):
+            result.labelled.append(stem)
+            result.classes.update(label.name for label in labels)
+            result.fitted += sum(not is_quad(mark.points) for mark in marks)
+        else:
+            result.kept.append(stem)
+        if not image and not held:
+            result.without_image.append(stem)
+
+
+def _suffix_of(content: bytes, sheet: Sheet) -> str:
+    try:
+        kind = Image.open(io.BytesIO(content), formats=["JPEG", "PNG", "BMP", "TIFF"]).format
+    except (OSError, Image.DecompressionBombError) as error:
+        raise WoodenCubeError(f"{sheet.title}: the image in it is damaged; put the image beside the file") from error
+    return ".jpg" if kind in ("JPEG", "MPO") else f".{kind}".lower()

@@ -1,0 +1,44 @@
+"""Where other tools keep a source's images, and how they record its splits."""
+
+import re
+from pathlib import Path
+
+from woodencube.dataset.exchange.pairing import IMAGES_FOLDER, split_in, stem_of
+from woodencube.dataset.exchange.sources import walk
+from woodencube.dataset.files import read_text
+from woodencube.dataset.folders import stem_key
+from woodencube.dataset.images import IMAGE_SUFFIXES
+from woodencube.dataset.splits import SPLITS, Split, read_splits
+
+_LABELS_FOLDER = re.compile(r"labels?|labeltxt.*|ann(otations?|files|s)?|jsons?|xmls?|truth|gt|prompts", re.IGNORECASE)
+
+
+def images_under(folder: Path, skip: list[Path]) -> list[Path]:
+    return [path for path in walk(folder, skip) if path.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def images_near(source: Path) -> list[Path]:
+    """Images that labels at ``source`` may belong to: beside it, or in ``images`` next to ``labels``."""
+    folder = source.absolute() if source.is_dir() else source.absolute().parent
+    found = [path for path in sorted(folder.iterdir()) if path.suffix.lower() in IMAGE_SUFFIXES]
+    homes = [folder] + [each.parent for each in (folder, folder.parent) if _LABELS_FOLDER.fullmatch(each.name)]
+    for child in (child for home in homes for child in sorted(home.iterdir())):
+        if child.is_dir() and (IMAGES_FOLDER.match(child.name) or re.fullmatch(r"(train|val|test)\d{4}", child.name)):
+            found += images_under(child, [])
+    return found
+
+
+def listed_splits(source: Path) -> dict[str, Split]:
+    """By :func:`stem_key`: the splits in ``splits.json``, in VOC's ``ImageSets`` or in YOLO's lists of images."""
+    splits: dict[str, Split] = {}
+    for folder in (source, source / "ImageSets", source / "ImageSets" / "Main"):
+        for name in (*SPLITS, "valid"):
+            if (path := folder / f"{name}.txt").is_file() and (split := split_in([name])):
+                splits |= {stem_key(stem_of(line)): split for line in read_text(path).splitlines()}
+    return splits | {stem_key(stem): split for stem, split in read_splits(source).items()}
+
+
+def folders_below(path: Path, *roots: Path | None) -> tuple[str, ...]:
+    """The folders between a file and the first root that it lies under."""
+    inside = (root for root in roots if root and path.is_relative_to(root))
+    return next((path.relative_to(root).parts[:-1] for root in inside), ())

@@ -1,0 +1,1 @@
+"""Previews, sheets and charts."""

@@ -1,0 +1,65 @@
+"""The geometry that follows SAM, on exact masks."""
+
+import numpy as np
+import pytest
+import shapely
+from helpers import iou
+
+from woodencube.cs_sam import Prompt
+from woodencube.cs_sam.fit.fitting import fit_ours, fit_paper
+from woodencube.cs_sam.sam.masks import Mask
+from woodencube.cs_sam.sam.windows import plan_windows
+from woodencube.geometry.boxes import box_to_quad, envelope, grow
+from woodencube.geometry.raster import Raster
+
+IMAGE = np.zeros((200, 300, 3), np.uint8)
+
+
+def mask_of(shape):
+    inside = shapely.contains_xy(shape, *np.meshgrid(np.arange(300) + 0.5, np.arange(200) + 0.5))
+    return Mask.trimmed(Raster(np.where(inside, 9, -9).astype(np.float32), np.array([0.0, 0, 300, 200])), 1)
+
+
+def paper_box(shape):
+    return fit_paper(IMAGE, [Prompt("a", (0, 0, 300, 200))], [mask_of(shape)])[0].box
+
+
+def test_a_mask_is_measured_to_its_pixels_corners_and_specks_are_dropped():
+    assert paper_box(shapely.box(20, 30, 30, 36)) == pytest.approx([25, 33, 10, 6, 0])
+    assert paper_box(shapely.box(20, 30, 30, 36) | shapely.box(200, 100, 204, 104)) == pytest.approx([25, 33, 10, 6, 0])
+
+
+def test_a_turned_square_keeps_its_angle():
+    box = paper_box(shapely.Polygon(box_to_quad([150, 100, 80, 80, np.radians(30)])))
+    assert np.degrees(box[4]) % 90 == pytest.approx(30, abs=1)
+
+
+@pytest.mark.parametrize("fit", [fit_paper, fit_ours])
+def test_an_empty_mask_gives_the_prompt(fit):
+    (found,) = fit(IMAGE, [Prompt("a", (10, 20, 70, 50))], [mask_of(shapely.Point(0, 0))])
+    assert found.region is None
+    assert found.box == pytest.approx([40, 35, 60, 30, 0])
+
+
+@pytest.mark.parametrize(("fat_px", "looseness"), [(1, 0), (0, 0.1)])
+def test_tight_prompts_correct_fat_masks_and_loose_ones_are_ignored(fat_px, looseness):
+    quads = [box_to_quad([50 + 65 * i, 100, 60, 20, 0.2 + 0.3 * i]) for i in range(4)]
+    masks = [mask_of(shapely.Polygon(quad).buffer(fat_px, join_style="mitre")) for quad in quads]
+    fits = fit_ours(IMAGE, [Prompt("a", grow(envelope(quad), looseness)) for quad in quads], masks, "any")
+    assert np.mean([iou(box_to_quad(fit.box), quad) for fit, quad in zip(fits, quads, strict=True)]) > 0.92
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_object_is_in_one_window_that_zooms_on_it(seed):
+    rng = np.random.default_rng(seed)
+    size = rng.integers(300, 5000, 2)
+    low = rng.uniform(0, 1, (rng.integers(1, 60), 2)) * (size - 2)
+    boxes = np.hstack([low, np.minimum(low + np.exp(rng.uniform(0, 6, low.shape)), size)])
+    served = []
+    for window, members in plan_windows(boxes, (size[1], size[0])):
+        served += members.tolist()
+        assert (window[:2] <= boxes[members, :2]).all()
+        assert (window[2:] >= boxes[members, 2:]).all()
+        smallest = max((boxes[members, 2:] - boxes[members, :2]).max(axis=1).min(), 12)
+        assert (window[2:] - window[:2]).max() <= 8 * smallest + 2
+    assert sorted(served) == list(range(len(boxes)))
