@@ -11,6 +11,13 @@ from woodencube.geometry.sides import SideSearch
 # On a logarithmic scale an edge is as strong in a shadow as in the light.
 LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 16)
 _SCALES = ((1, 0.75), (3, 0.25))  # (blur, weight): the fine scale places an edge, the wide one tells it from grain
+_TEXTURE_REACH = 0.15  # of the box's short side: how far across a side the texture's contrast is averaged
+_LEAST_BLUR_PX = 0.7  # steps finer than a pixel must still be smoothed over about one
+_MOST_TEXTURE = 4  # in units of the usual gradient, so that an edge does not count as its own texture
+_LOCAL_WEIGHT = 0.5  # of the contrast nearby, in what an edge is measured against
+_TEXTURE_FLOOR = 0.75  # is added to that, so that noise on a plain surface makes no edge
+_MOST_GRADIENT = 2  # times the median: longer gradients are edges, and are cut down to this in the covariance
+_RIDGE = 0.02  # of the covariance's trace: keeps it invertible in a grey image
 
 
 def edge_evidence(image: Rgb, search: SideSearch) -> Floats:
@@ -24,12 +31,12 @@ def edge_evidence(image: Rgb, search: SideSearch) -> Floats:
     visible = search.visible(image.shape)
     evidence = np.zeros(visible.shape, np.float32)
     if visible.any():
-        texture_steps = int(0.15 * search.size_px / search.step_px) | 1
+        texture_steps = int(_TEXTURE_REACH * search.size_px / search.step_px) | 1
         for blur, weight in _SCALES:
-            sigma = blur * max(1, 0.7 / search.step_px)
+            sigma = blur * max(1, _LEAST_BLUR_PX / search.step_px)
             contrast = _whitened_length(gaussian_filter1d(colours, sigma, axis=2, order=1, mode="nearest"))
-            texture = uniform_filter(np.minimum(contrast, 4), (1, 3, texture_steps))
-            strength = np.log1p((contrast / (0.5 * texture + 0.75)) ** 2 / 2)
+            texture = uniform_filter(np.minimum(contrast, _MOST_TEXTURE), (1, 3, texture_steps))
+            strength = np.log1p((contrast / (_LOCAL_WEIGHT * texture + _TEXTURE_FLOOR)) ** 2 / 2)
             evidence += weight * np.where(visible, strength - strength[visible].mean(), 0)
     return search.table(evidence)
 
@@ -39,9 +46,9 @@ def _whitened_length(gradients: Floats) -> Floats:
     flat = gradients.reshape(-1, 3)
     sample = flat[::7]
     lengths = np.linalg.norm(sample, axis=1)
-    usual = sample * np.minimum(1, 2 * np.median(lengths) / (lengths + 1e-9))[:, None]
+    usual = sample * np.minimum(1, _MOST_GRADIENT * np.median(lengths) / (lengths + 1e-9))[:, None]
     covariance = usual.T @ usual / len(usual)
-    covariance += np.eye(3) * (0.02 * np.trace(covariance) + 1e-8)
+    covariance += np.eye(3) * (_RIDGE * np.trace(covariance) + 1e-8)
     whitened = flat @ np.linalg.cholesky(np.linalg.inv(covariance)).astype(np.float32)
     result: Floats = np.sqrt(np.einsum("ij,ij->i", whitened, whitened)).reshape(gradients.shape[:-1])
     return result

@@ -20,6 +20,10 @@ from woodencube.geometry.raster import Raster
 PIECES = 16
 """Each side is judged in this many pieces, so that a notch or a neighbour spoils only a few."""
 _SIDE_SHARE = 0.92  # corners are left out: they are blurred, worn and close to the next side
+_STEPS_A_ROW = 1.5  # between samples along a side, where values change more slowly than across it
+_MOST_ROWS = 16  # samples along one piece, which bounds the time for a large box
+_SHIFT_COST = 0.02  # for a side that moves by the box's short side: only enough to break ties
+_TURN_COST = 0.02  # for a turn of one radian, likewise
 
 SizePrior = Callable[[Floats, Floats], Floats]
 """Score for each pair of a width (column vector) and a height (row vector), in pixels."""
@@ -53,7 +57,7 @@ class SideSearch:
         """From the box's centre to each candidate line, shape (4, offsets)."""
 
         lengths_px = box[[3, 2, 3, 2], None] * _SIDE_SHARE
-        rows = PIECES * int(np.clip(lengths_px.max() / PIECES / step_px / 1.5, 2, 16))
+        rows = PIECES * int(np.clip(lengths_px.max() / PIECES / step_px / _STEPS_A_ROW, 2, _MOST_ROWS))
         along_px = ((np.arange(rows) + 0.5) / rows - 0.5) * lengths_px
         middles = box[:2] + along_px[..., None] * directions(self.normals_rad + np.pi / 2)[:, None]
         outwards = self.distances_px[..., None] * directions(self.normals_rad)[:, None]
@@ -96,8 +100,8 @@ class SideSearch:
 
     def best(self, scores: Floats, size_prior: SizePrior | None = None) -> Choice:
         """The rectangle whose four sides and size score highest. Ties stay near the given box."""
-        scores = (scores - 0.02 * np.abs(self.offsets_px) / self.size_px).astype(np.float32)
-        scores -= (0.02 * np.abs(self.turns_rad)).astype(np.float32)[:, None]
+        scores = (scores - _SHIFT_COST * np.abs(self.offsets_px) / self.size_px).astype(np.float32)
+        scores -= (_TURN_COST * np.abs(self.turns_rad)).astype(np.float32)[:, None]
         widths, heights = _facing_pairs(scores[0], scores[2]), _facing_pairs(scores[1], scores[3])
         total = widths.max(axis=2)[:, :, None] + heights.max(axis=2)[:, None, :]
         if size_prior is not None:

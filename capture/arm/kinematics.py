@@ -28,6 +28,8 @@ _ROBOT = Robot(
     ),
     degrees=False,
 )
+_PROBE_TILT_RAD = 0.1  # any tilt will do that leaves the wrist clearly bent
+_STRAIGHT_WRIST_RAD = 1e-6  # of A5: below it, A4 and A6 cannot be told apart
 
 
 def forward(joints_rad: Floats) -> Pose:
@@ -80,11 +82,11 @@ def _branches(base_T_flange: Pose, near_rad: Floats) -> Floats:
     """All solutions (N, 6), whatever the limits."""
     # The solver drops a branch whose wrist is straight. A tilt about the wrist's centre keeps its A1 to A3.
     flange_T_tilted = np.eye(4)
-    flange_T_tilted[:3, :3] = Rotation.from_euler("x", 0.1).as_matrix()
+    flange_T_tilted[:3, :3] = Rotation.from_euler("x", _PROBE_TILT_RAD).as_matrix()
     flange_T_tilted[:3, 3] = (flange_T_tilted[:3, 2] - [0, 0, 1]) * _WRIST_TO_FLANGE_MM
     poses = RigidTransform.from_matrix(np.array([base_T_flange, base_T_flange @ flange_T_tilted]))
     branches, tilted = _ROBOT.reach(poses).joints
-    for i in np.flatnonzero(~(np.abs(branches[:, 4]) > 1e-6) & np.isfinite(tilted).all(axis=1)):
+    for i in np.flatnonzero(~(np.abs(branches[:, 4]) > _STRAIGHT_WRIST_RAD) & np.isfinite(tilted).all(axis=1)):
         # With a straight wrist, A4 and A6 share one turn: A4 stays where it is and A6 does the rest.
         straight = np.array([*tilted[i, :3], near_rad[3], 0, 0])
         rest = forward(straight)[:3, :3].T @ base_T_flange[:3, :3]

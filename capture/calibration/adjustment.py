@@ -21,6 +21,8 @@ _LENS_PRIOR = 1 / np.array([np.inf, np.inf, np.inf, np.inf, 1, 1, 0.01, 0.01, 0.
 """Distortion that the corners leave open stays small, instead of running wild outside them."""
 _LEAST_NOISE = np.array([0.005, 1e-5, 0.005])
 """In pixels, radians and millimetres."""
+_MOST_ROUNDS = 30  # of Gauss-Newton
+_CONVERGED = 0.02  # of each standard error, and of each noise: a smaller change no longer matters
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,7 @@ def adjust(start: Fit, views: Sequence[View]) -> tuple[Fit, Floats]:
     fit, own = start, np.array([start.lens.locate(view) for view in views])
     arm, count = np.array([view.holder_T_mount for view in views]), len(views)
     noise = None
-    for _ in range(30):
+    for _ in range(_MOST_ROUNDS):
         corner_normal, corner_gradient, squares = _corner_equations(fit.lens, views, own)
         misses, jacobian = _arm_equations(fit, arm, own)
         sums = np.array([squares, np.sum(misses[:, :3] ** 2), np.sum(misses[:, 3:] ** 2)])
@@ -72,7 +74,7 @@ def adjust(start: Fit, views: Sequence[View]) -> tuple[Fit, Floats]:
         left = ((misses.ravel() + jacobian @ step) ** 2).reshape(count, 2, 3).sum(axis=(0, 2))
         freedom = np.maximum(sizes - np.array([len(normal) - used.sum(), *used]), 1)
         noise, before = np.maximum(np.sqrt(np.array([squares, *left]) / freedom), _LEAST_NOISE), noise
-        if np.all(np.abs(step) < 0.02 * errors) and np.allclose(noise, before, rtol=0.02):
+        if np.all(np.abs(step) < _CONVERGED * errors) and np.allclose(noise, before, rtol=_CONVERGED):
             break
     return fit, errors[:15]
 

@@ -19,6 +19,14 @@ _REACH = 0.4
 """Of the window about a corner, in squares."""
 _MOST_ASYMMETRY = 0.35
 """The difference between a window and itself turned half round, as a share of its contrast."""
+_LEAST_CLEAN_SHARE = 0.8  # of a chessboard's corners; with fewer clean ones, the next rough grid is tried
+_CLEAR_SHARE = 0.7  # of the white strip beside a marker, so that the window stays off the marker's blur
+_LEAST_BLUR_PX = 0.8  # against the sensor's noise, however small the squares
+_BLUR_SHARE = 0.025  # of a square: about half the gap between the window's samples
+_MOST_SHIFT = 0.3  # of a square, between a corner and where its neighbours put it; further off it is something else
+_LEAST_VARIANCE = 0.2  # in squares², across the corners' main direction: two full rows have 0.25, and one has none
+_CONVERGED_PX = 0.005  # a step that is far below the error of a corner
+_LEAST_INSIDE = 0.5  # of a corner's window, that must lie in the image
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +43,7 @@ def find_chessboard(grey: Grey, columns: int, rows: int) -> Corners | None:
         if np.linalg.det([grid[0, -1] - grid[0, 0], grid[-1, 0] - grid[0, 0]]) < 0:
             grid = grid[:, ::-1]  # Listed as if seen from behind.
         corners = _refined(grey, Corners(np.arange(rows * columns), grid.reshape(-1, 2)), columns, _REACH)
-        if corners and len(corners.ids) >= 0.8 * rows * columns:
+        if corners and len(corners.ids) >= _LEAST_CLEAN_SHARE * rows * columns:
             return corners
     return None
 
@@ -48,7 +56,7 @@ def find_charuco(grey: Grey, board: cv2.aruco.CharucoBoard) -> Corners | None:
             pixels, ids, _, _ = cv2.aruco.CharucoDetector(board).detectBoard(small)
             if ids is not None and len(ids) >= _FEWEST_CORNERS:
                 rough = Corners(np.asarray(ids, int).ravel(), (pixels.reshape(-1, 2) + 0.5) * scale - 0.5)
-                if corners := _refined(grey, rough, board.getChessboardSize()[0] - 1, 0.7 * clear):
+                if corners := _refined(grey, rough, board.getChessboardSize()[0] - 1, _CLEAR_SHARE * clear):
                     return corners
     return None
 
@@ -92,14 +100,16 @@ def _refined(grey: Grey, rough: Corners, columns: int, width: float) -> Corners 
     strip = np.stack(np.meshgrid(along[10:], across), axis=2).reshape(-1, 2)
     window = strip if width >= _REACH else np.concatenate([strip, strip[:, ::-1]])
     # Blur as wide as the gaps between samples, so that every pixel counts.
-    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), max(0.8, 0.025 * float(np.median(square_px))))
+    smooth = cv2.GaussianBlur(
+        grey.astype(np.float32), (0, 0), max(_LEAST_BLUR_PX, _BLUR_SHARE * float(np.median(square_px)))
+    )
     pixels, symmetric = _centres_of_symmetry(np.asarray(smooth, np.float32), rough.pixels, window @ edges_px)
-    good = symmetric & (np.linalg.norm(pixels - affine[:, 2], axis=1) < 0.3 * square_px)
+    good = symmetric & (np.linalg.norm(pixels - affine[:, 2], axis=1) < _MOST_SHIFT * square_px)
     return Corners(rough.ids[good], pixels[good]) if _spans_a_plane(cells[good]) else None
 
 
 def _spans_a_plane(cells: Floats) -> bool:
-    return len(cells) >= _FEWEST_CORNERS and bool(np.linalg.eigvalsh(np.cov(cells.T))[0] > 0.2)
+    return len(cells) >= _FEWEST_CORNERS and bool(np.linalg.eigvalsh(np.cov(cells.T))[0] > _LEAST_VARIANCE)
 
 
 def _centres_of_symmetry(image: Floats, start: Floats, offsets: Floats) -> tuple[Floats, Bools]:
@@ -119,8 +129,8 @@ def _centres_of_symmetry(image: Floats, start: Floats, offsets: Floats) -> tuple
         jacobian = np.concatenate([difference[..., 1:], level * offsets], axis=2)
         step = -np.linalg.pinv(jacobian.mT @ jacobian, hermitian=True) @ (jacobian.mT @ difference[..., :1])
         centres += step[:, :2, 0]
-        if np.abs(step[:, :2]).max() < 0.005:
+        if np.abs(step[:, :2]).max() < _CONVERGED_PX:
             break
     asymmetry = np.sqrt(np.mean((difference[..., :1] + jacobian @ step) ** 2, axis=(1, 2)))
     contrast = level.std(axis=(1, 2))
-    return centres, (asymmetry < _MOST_ASYMMETRY * contrast) & (inside.mean(axis=1) > 0.5)
+    return centres, (asymmetry < _MOST_ASYMMETRY * contrast) & (inside.mean(axis=1) > _LEAST_INSIDE)

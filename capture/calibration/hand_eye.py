@@ -12,6 +12,10 @@ from scipy.spatial.transform import Rotation
 from woodencube.geometry.arrays import Floats, Ints
 from woodencube.geometry.poses import Pose
 
+_MOST_COST_RAD = 0.3  # for one pair of views, so that a wrong view cannot outvote the others
+_REWEIGHTINGS = 10  # rounds of least squares
+_HALF_WEIGHT_MEDIANS = 2.5  # a view whose residual is this many times the median counts half
+
 
 def tilt_variety_rad(poses: Pose) -> float:
     """The RMS swing of the direction that the poses turn least. The camera's offset along it rests on that swing."""
@@ -35,7 +39,9 @@ def agreeing_turns(holder_T_mounts: Pose, camera_T_targets: Pose, choices: tuple
 
     arm = angles(holder_T_mounts, holder_T_mounts)
     # cost[k, i, j]: view j has k more quarter turns than view i.
-    cost = np.abs([angles(camera_T_targets, camera_T_targets @ quarter_turn(k)) - arm for k in range(4)]).clip(0, 0.3)
+    cost = np.abs([angles(camera_T_targets, camera_T_targets @ quarter_turn(k)) - arm for k in range(4)]).clip(
+        0, _MOST_COST_RAD
+    )
     options, index = np.array(choices), np.arange(len(arm))
 
     def totals(turns: Ints) -> Floats:
@@ -66,7 +72,7 @@ def estimate(holder_T_mounts: Pose, camera_T_targets: Pose, *, free_scale: bool 
     arm, seen = holder_T_mounts[:, :3, :3], camera_T_targets[:, :3, :3]
     camera, target = np.eye(4), np.eye(4)
     weights: Floats = np.ones(len(arm))
-    for _ in range(10):
+    for _ in range(_REWEIGHTINGS):
         # The rotation that makes the weighted sum of arm @ rotation @ seen as long as it can be.
         matrix = np.linalg.svd(np.einsum("n,nab,ncd->adbc", weights, arm, seen).reshape(9, 9))[2][0].reshape(3, 3)
         left, _, right = np.linalg.svd(matrix)
@@ -80,7 +86,7 @@ def estimate(holder_T_mounts: Pose, camera_T_targets: Pose, *, free_scale: bool 
     columns = [arm, np.broadcast_to(-np.eye(3), arm.shape)]
     design = np.concatenate([*columns, rays] if free_scale else columns, axis=2)
     wanted = -holder_T_mounts[:, :3, 3] - (0 if free_scale else rays[..., 0])
-    for _ in range(10):
+    for _ in range(_REWEIGHTINGS):
         root = np.sqrt(weights)[:, None]
         inverse = np.linalg.pinv((design * root[..., None]).reshape(3 * len(arm), -1), rtol=0)
         solution = inverse @ (wanted * root).ravel()
@@ -94,4 +100,4 @@ def estimate(holder_T_mounts: Pose, camera_T_targets: Pose, *, free_scale: bool 
 
 
 def _weights(misses: Floats) -> Floats:
-    return np.asarray(1 / (1 + (misses / (2.5 * np.median(misses) + 1e-12)) ** 2))
+    return np.asarray(1 / (1 + (misses / (_HALF_WEIGHT_MEDIANS * np.median(misses) + 1e-12)) ** 2))

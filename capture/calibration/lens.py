@@ -13,6 +13,10 @@ from woodencube.geometry.arrays import Floats
 from woodencube.geometry.calibration import Intrinsics
 from woodencube.geometry.poses import Pose
 
+_STRAY_MEDIANS = 6  # a corner whose error is this many times the median is a false one
+_LEAST_STRAY_PX = 1.0  # but none that is nearer than this, however exact the others are
+_LEAST_GOOD_SHARE = 0.7  # of a view's corners; with fewer, the rest are not trusted either
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -80,11 +84,11 @@ class Lens:
 def without_false_corners(views: Sequence[View], lens: Lens) -> tuple[list[View], list[str]]:
     """The views less their stray corners, and the names of those with too many to be a picture of the board."""
     distances = [np.linalg.norm(lens.misses(view, lens.locate(view))[0], axis=1) for view in views]
-    limit_px = max(6 * float(np.median(np.concatenate(distances))), 1.0)
+    limit_px = max(_STRAY_MEDIANS * float(np.median(np.concatenate(distances))), _LEAST_STRAY_PX)
     kept, dropped = [], []
     for view, distance in zip(views, distances, strict=True):
         good = distance < limit_px
-        if good.mean() < 0.7:
+        if good.mean() < _LEAST_GOOD_SHARE:
             dropped.append(view.name)
         else:
             kept.append(replace(view, points_mm=view.points_mm[good], pixels=view.pixels[good]))

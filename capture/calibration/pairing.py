@@ -19,6 +19,8 @@ _WRONG_SHARE = 0.03
 """Of the distance to the board. No arm is out by this much."""
 _STRAY_SHARE, _STRAY_MEDIANS = 0.003, 8
 _WRONG_SCALE = 0.015
+_MOST_REACH_RATIO = 30  # about the root of 1000, and so midway between poses in metres and in millimetres
+_FEW_WRONG_IN = 4  # if more than one view in so many is wrong, the fault is not in single views
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ def pair(views: Sequence[View], lens: Lens, target: Target, unit: Unit | None) -
     distance_mm = float(np.median(np.linalg.norm(own[:, :3, 3], axis=1)))
 
     # The board's size gives its distance, and an arm's reach is not 30 times more or less than that.
-    likely: Unit = "m" if np.linalg.norm(arm[:, :3, 3], axis=1).max() < distance_mm / 30 else "mm"
+    likely: Unit = "m" if np.linalg.norm(arm[:, :3, 3], axis=1).max() < distance_mm / _MOST_REACH_RATIO else "mm"
     unit = unit or likely
     arm[:, :3, 3] *= _MM_PER[unit]
     first = estimate(arm, own)
@@ -73,7 +75,7 @@ def _refuse_wrong_turns(views: Sequence[View], first: Estimate, arm: Pose, own: 
 
 
 def _refuse_wrong_views(views: Sequence[View], wrong: Bools) -> None:
-    if wrong.sum() > len(views) / 4:
+    if wrong.sum() > len(views) / _FEW_WRONG_IN:
         raise CalibrationError(
             "The images do not match the poses. Check that both are in the same order, that neither the board "
             "nor the camera slipped, that angles are KUKA's A, B, C in degrees, and the board's count of corners."

@@ -17,6 +17,7 @@ _AXES = tuple(Xyzabc.model_fields)
 _NAMED = re.compile(r"\b([XYZABC])[\s=:]+([-+.\d][^\s,;}]*)(,\d)?", re.IGNORECASE)
 _FIELD = re.compile(r'[^\s,;"\[\]]+')
 _FORMS = "a pose is X Y Z A B C, or a 4 x 4 matrix on one line or on four, with no other column; decimals take a point"
+_ROTATION_TOLERANCE = 0.005  # from orthonormal: a matrix that is rounded to three decimals passes
 
 
 def read_recording(images: Path, poses: Path) -> tuple[list[Path], list[Pose]]:
@@ -89,7 +90,7 @@ def _from_matrix(values: list[float]) -> Pose:
     if not np.allclose(pose[3], [0, 0, 0, 1], atol=1e-6):
         raise WoodenCubeError("the matrix does not end in 0 0 0 1; write it row by row")
     turn = pose[:3, :3]
-    if np.abs(turn @ turn.T - np.eye(3)).max() > 0.005 or np.linalg.det(turn) < 0:
+    if np.abs(turn @ turn.T - np.eye(3)).max() > _ROTATION_TOLERANCE or np.linalg.det(turn) < 0:
         raise WoodenCubeError("the matrix's upper left 3 x 3 is not a rotation, or has too few decimals")
     pose[:3, :3] = Rotation.from_matrix(turn).as_matrix()
     return pose

@@ -8,6 +8,10 @@ from woodencube.geometry.arrays import Floats, Rgb
 _TILE_PX, _TILES, _MARGIN_PX = 64, 32, 12
 _FINE_PX, _COARSE_PX = 1.0, 3.0
 _MOST_BLUR_PX = 20.0
+_STRONG_SHARE = 0.5  # of the strongest edge's slope; weaker edges may be soft in themselves, as shadows are
+_LEAST_SLOPE = 0.5  # grey levels a pixel: less is shading or noise
+_WHITE_LEVEL = 254  # of 255, since noise keeps clipped pixels a little off the ends of the range
+_BLACK_LEVEL = 2  # likewise
 
 
 def blur_px(image: Rgb) -> float:
@@ -22,7 +26,7 @@ def blur_px(image: Rgb) -> float:
         edge = np.unravel_index(coarse.argmax(), coarse.shape)
         ratios.append(fine[edge] / max(coarse[edge], 1e-6))
         strengths.append(coarse[edge])
-    strong = np.array(strengths) >= max(0.5 * max(strengths), 0.5)
+    strong = np.array(strengths) >= max(_STRONG_SHARE * max(strengths), _LEAST_SLOPE)
     squared = float(np.median(np.array(ratios)[strong])) ** 2 if strong.any() else 0
     if squared <= 1:
         return _MOST_BLUR_PX
@@ -34,7 +38,7 @@ def clipped_share(image: Rgb) -> float:
     """The share of pixels that are black, or at the top of the range in any channel."""
     red, green, blue = np.moveaxis(image[::3, ::3], -1, 0)
     brightest = np.maximum(np.maximum(red, green), blue)
-    return float(((brightest >= 254) | (brightest <= 2)).mean())
+    return float(((brightest >= _WHITE_LEVEL) | (brightest <= _BLACK_LEVEL)).mean())
 
 
 def _busiest_tiles(grey: np.ndarray) -> list[Floats]:

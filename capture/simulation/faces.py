@@ -21,6 +21,7 @@ _FINEST_MM = 0.22
 _TEXELS_PER_PX = 1.5
 _MARCH_MM = 1.5
 _HALVINGS = 4
+_EDGE_ON_MM = 0.01  # a camera this near a face's plane sees none of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ def block_faces(scene: Scene, index: int, view: View, shadows: Shadows) -> Itera
         local = (corners - centre) @ base_R_block
         normal = np.cross(local[1] - local[0], local[3] - local[0])
         normal /= np.linalg.norm(normal)
-        if normal @ (eye - local[0]) < 0.01:
+        if normal @ (eye - local[0]) < _EDGE_ON_MM:
             continue
         first, steps, grid = face_grid(local, corners, view)
         sheet = Sheet(centre + base_R_block @ first, *(steps @ base_R_block.T))

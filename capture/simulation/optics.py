@@ -20,6 +20,7 @@ STRIP_ROWS = 32
 
 APERTURE_MM = 3.0  # 12 mm at f/4
 _SHARPEST_PX = 0.6
+_NEAREST_MM = 50  # nearer things are blurred no more, which bounds the size of the filter
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +118,7 @@ def blur_px(view: View, distance_mm: float, focus_mm: float | None) -> float:
     """The standard deviation of the spot that a point makes, after the thin lens's circle of confusion."""
     if focus_mm is None:
         return _SHARPEST_PX
-    circle_px = view.focal_px * APERTURE_MM * abs(1 / max(distance_mm, 50) - 1 / focus_mm)
+    circle_px = view.focal_px * APERTURE_MM * abs(1 / max(distance_mm, _NEAREST_MM) - 1 / focus_mm)
     return float(np.hypot(_SHARPEST_PX, circle_px / 4))
 
 

@@ -16,6 +16,11 @@ AMBIENT = 0.45
 
 GROOVE_RADIUS_MM = 9.0
 _HOLE_RADIUS_MM, _HOLE_DEPTH_MM = 8.5, 22.0
+_TOUCHING_CHANCE = 0.15  # that a block is pushed against the one before
+_TOUCHING_GAP_MM = 0.6  # just over the least gap, so that such a block is kept
+_LEAST_GAP_MM = 0.5  # between any two blocks
+_TRIES_A_BLOCK = 50  # random places; a table that is too full gets fewer blocks
+_DEEPEST_CUT = 0.8  # of a block's height, so that a low block keeps a floor
 
 
 def _length(x: Floats, y: Floats) -> Floats:
@@ -89,7 +94,7 @@ class WoodenBlock:
                 distance = _GROOVES[cut](x_mm, y_mm, self.size_mm[0] / 2, self.size_mm[1] / 2)
                 here = np.sqrt(np.maximum(GROOVE_RADIUS_MM**2 - distance**2, 0))
             depth = np.maximum(depth, here)
-        return np.minimum(depth, 0.8 * self.size_mm[2])
+        return np.minimum(depth, _DEEPEST_CUT * self.size_mm[2])
 
 
 Solid = WoodenBlock | Prism
@@ -132,15 +137,15 @@ def random_scene(
     """
     rng = np.random.default_rng(seed)
     blocks: list[WoodenBlock] = []
-    for _ in range(50 * count):
+    for _ in range(_TRIES_A_BLOCK * count):
         size = sizes_mm[rng.integers(len(sizes_mm))]
         place, yaw = rng.uniform(-1, 1, 2) * half_extent_mm, rng.uniform(0, 2 * np.pi)
-        if blocks and rng.random() < 0.15:
+        if blocks and rng.random() < _TOUCHING_CHANCE:
             last = blocks[-1]
             yaw = last.yaw_rad
-            place = (last.x_mm, last.y_mm) + directions(yaw) * ((last.size_mm[0] + size[0]) / 2 + 0.6)
+            place = (last.x_mm, last.y_mm) + directions(yaw) * ((last.size_mm[0] + size[0]) / 2 + _TOUCHING_GAP_MM)
         block = WoodenBlock(str(rng.choice(list(KINDS))), float(place[0]), float(place[1]), yaw, size)
-        clear = all(shapely.Polygon(block.top).distance(shapely.Polygon(other.top)) > 0.5 for other in blocks)
+        clear = all(shapely.Polygon(block.top).distance(shapely.Polygon(other.top)) > _LEAST_GAP_MM for other in blocks)
         if clear and (np.abs(place) <= half_extent_mm).all() and len(blocks) < count:
             blocks.append(block)
     if even:

@@ -30,6 +30,14 @@ _MASK_AREA_WEIGHT = 5.0
 _MASK_OMITS_SIDE_COST = 0.3  # SAM sometimes leaves a dark side face out
 _SQUARE_BONUS = 1.2
 _SAME_SIZE_BONUS = 1.6
+_LEAST_STEP_PX = 0.3  # finer steps would only interpolate between the same pixels
+_BOTTOM_EDGE_STEPS = 5  # the window in which a bottom edge is looked for, since the parallax is only a guess
+_MASK_BLUR = 0.015  # of the short side: how exactly a mask is expected to end at an edge
+_APART_STEPS = 4  # a bottom edge nearer its top than this cannot be told from it; at twice this it counts fully
+_SQUARE_TOLERANCE = 0.75  # of a pass's size tolerance: a square's sides agree better than two blocks do
+_HALF_BONUS_BLOCKS = 4  # other blocks of the same size, which earn half of that bonus
+_OUTGROWING_COST = 10  # for each prompt's width by which a top exceeds the limit below
+_MOST_PROMPT_FILL = 1.1  # of a prompt's width or height, since a prompt may be drawn a little tight
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,15 +103,17 @@ class _Survey:
     def __init__(self, image: Rgb, mask: Raster, box: Floats, limit_xyxy: Floats | None, stage: _Pass) -> None:
         size_px = box[2:4].min()
         turns_rad = np.radians(np.linspace(-stage.turn_deg, stage.turn_deg, stage.turns))
-        self.search = search = SideSearch(box, stage.reach * size_px, max(stage.step * size_px, 0.3), turns_rad)
+        self.search = search = SideSearch(
+            box, stage.reach * size_px, max(stage.step * size_px, _LEAST_STEP_PX), turns_rad
+        )
         self._stage, self._limit_xyxy = stage, limit_xyxy
         self.edges = edge_evidence(image, search)
         self._edges = stage.edge_ceiling * np.tanh(self.edges / stage.edge_ceiling)
-        self._edges_nearby = maximum_filter1d(self._edges, 5, axis=-1)
+        self._edges_nearby = maximum_filter1d(self._edges, _BOTTOM_EDGE_STEPS, axis=-1)
 
         visible, inside = search.visible(image.shape), search.strips(mask)
         self.visible = search.table(visible.astype(np.float32))
-        blur = max(0.015 * size_px, 1) / search.step_px
+        blur = max(_MASK_BLUR * size_px, 1) / search.step_px
         # Two widths of peak, each 1 high where the mask ends, plus the mask's area that the side takes in.
         ends = sum(
             -gaussian_filter1d(inside, sigma, axis=2, order=1, mode="nearest") * sigma * np.sqrt(np.pi / 2)
@@ -122,7 +132,7 @@ class _Survey:
         face_px = (1 - parallax.shrink) * np.maximum(to_nadir_px[..., None] - search.distances_px[:, None], 0)
         face_steps, count = face_px / search.step_px, len(search.offsets_px)
         bottom = np.rint(np.arange(count) + face_steps).astype(int)
-        apart = np.clip(face_steps / 4 - 1, 0, 1) * (bottom < count)
+        apart = np.clip(face_steps / _APART_STEPS - 1, 0, 1) * (bottom < count)
         bottom = np.minimum(bottom, count - 1)
         bottom_edge = apart * np.take_along_axis(self._edges_nearby[:, turns], bottom, axis=-1)
         outline = np.maximum(
@@ -138,12 +148,14 @@ class _Survey:
         def size_prior(width: Floats, height: Floats) -> Floats:
             tolerance, others = self._stage.size_tolerance, np.concatenate([other_sizes_px, other_sizes_px[:, ::-1]])
             alike = near(width, others[:, 0], tolerance) @ near(height, others[:, 1:], tolerance)
-            prior = _SQUARE_BONUS * near(width, height, 0.75 * tolerance) + _SAME_SIZE_BONUS * alike / (alike + 4)
+            prior = _SQUARE_BONUS * near(width, height, _SQUARE_TOLERANCE * tolerance) + _SAME_SIZE_BONUS * alike / (
+                alike + _HALF_BONUS_BLOCKS
+            )
             if self._limit_xyxy is not None:
                 cos, sin = np.abs(directions(self.search.box[4]))
                 room_x, room_y = self._limit_xyxy[2:] - self._limit_xyxy[:2]
                 fill = np.maximum((width * cos + height * sin) / room_x, (width * sin + height * cos) / room_y)
-                prior -= 10 * np.maximum(fill - 1.1, 0)
+                prior -= _OUTGROWING_COST * np.maximum(fill - _MOST_PROMPT_FILL, 0)
             return prior
 
         return self.search.best(self.scores(parallax), size_prior)

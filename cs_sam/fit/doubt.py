@@ -16,7 +16,23 @@ from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad, clip_to_image, envelope, min_area_box, xyxy_to_quad
 from woodencube.geometry.overlap import largest_mutual_iou, polygon_iou
 
-_LEAST_PEERS = 4
+_LEAST_PEERS = 4  # of one kind; among fewer, none is the odd one
+_USUAL_SIZE_SPREAD = 0.05  # of the logarithm: if most blocks differ by more, an odd size means nothing
+_NO_CUBE_DOUBT = 0.6  # enough by itself to have the label reviewed
+_CUT_DOUBT = 0.25  # not enough by itself, since a cut object is often fitted well
+
+# The measurement at which each check's doubt is 0.5.
+_BLOCK_OVERLAP_IOU = 0.05  # the top faces of blocks should not overlap at all
+_OVERLAP_IOU = 0.3  # the rectangles round other shapes do, when they lie close
+_ODD_SIZE = 0.07  # the logarithm of a side's ratio to that of a peer: about 7 %
+_ODD_PROPORTION = 0.55  # the logarithm of an aspect ratio over that of its class: a factor of 1.7
+_MASK_UNCERTAINTY = 0.45  # one less the product of SAM's score and the mask's stability
+_EDGE_SHORTFALL = 0.65  # one less the mean edge evidence, which is 0.5 on a faint edge
+_SILHOUETTE_MISMATCH = 0.22  # one less the IoU of the mask with the block's silhouette
+_EMPTY_SHARE = 0.5  # of the box, that the mask leaves empty
+_BOX_MISMATCH = 0.45  # one less the IoU of the box with the mask's own least rectangle
+_PROMPT_MISMATCH = 0.42  # one less the IoU with the prompt; one that is 10 % loose on every side has 0.31
+_SPILLED_SHARE = 0.15  # of the mask, outside its prompt
 
 _Check = tuple[str, float]
 
@@ -31,12 +47,12 @@ def assess(fits: Sequence[Fit], image_shape: tuple[int, ...]) -> list[tuple[floa
     for fit, overlap, oddness in zip(fits, overlaps, _oddness(fits), strict=True):
         checks = dict(_own_checks(fit, image_shape))
         if fit.block:
-            checks["overlaps another label"] = _doubt(overlap, 0.05)
-            checks["size differs from the other cubes"] = _doubt(oddness, 0.07)
+            checks["overlaps another label"] = _doubt(overlap, _BLOCK_OVERLAP_IOU)
+            checks["size differs from the other cubes"] = _doubt(oddness, _ODD_SIZE)
         else:
-            checks["overlaps another label"] = _doubt(overlap, 0.3)
-            checks["shape differs from others of its class"] = _doubt(oddness, 0.55)
-            checks["no cube was found here, unlike the other prompts"] = 0.6 * mostly_blocks
+            checks["overlaps another label"] = _doubt(overlap, _OVERLAP_IOU)
+            checks["shape differs from others of its class"] = _doubt(oddness, _ODD_PROPORTION)
+            checks["no cube was found here, unlike the other prompts"] = _NO_CUBE_DOUBT * mostly_blocks
         results.append(combined_doubt(checks))
     return results
 
@@ -51,23 +67,23 @@ def _own_checks(fit: Fit, image_shape: tuple[int, ...]) -> Iterator[_Check]:
         yield "SAM found no object", 1
         return
     quad, cut = box_to_quad(fit.box), is_cut(fit.region, image_shape)
-    yield "SAM is unsure of the mask", _doubt(1 - fit.mask.score * fit.mask.stability, 0.45)
-    yield "cut by the image's border", 0.25 * cut
+    yield "SAM is unsure of the mask", _doubt(1 - fit.mask.score * fit.mask.stability, _MASK_UNCERTAINTY)
+    yield "cut by the image's border", _CUT_DOUBT * cut
     prompt_xyxy = fit.prompt.visible_box(image_shape)
     if fit.block:
-        yield "edges are faint", _doubt(1 - fit.block.mean_edge, 0.65)
-        yield "the mask is not a cube's outline", _doubt(1 - fit.block.mask_iou, 0.22)
+        yield "edges are faint", _doubt(1 - fit.block.mean_edge, _EDGE_SHORTFALL)
+        yield "the mask is not a cube's outline", _doubt(1 - fit.block.mask_iou, _SILHOUETTE_MISMATCH)
         outlines = [fit.block.silhouette, quad]
     else:
-        yield "the mask fills little of the box", _doubt(1 - fit.region.area_px / fit.box[2:4].prod(), 0.5)
+        yield "the mask fills little of the box", _doubt(1 - fit.region.area_px / fit.box[2:4].prod(), _EMPTY_SHARE)
         mask_iou = polygon_iou(quad, box_to_quad(min_area_box(fit.region.hull)))
-        yield "the mask and the prompt disagree", _doubt(1 - mask_iou, 0.45)
+        yield "the mask and the prompt disagree", _doubt(1 - mask_iou, _BOX_MISMATCH)
         outlines = [fit.region.hull, quad]
     if prompt_xyxy is not None:
         envelopes = [xyxy_to_quad(clip_to_image(envelope(outline), image_shape)) for outline in outlines]
         fill = max(polygon_iou(each, xyxy_to_quad(prompt_xyxy)) for each in envelopes)
-        yield "does not match its prompt", _doubt(1 - fill, 0.42)
-        yield "the mask spills out of the prompt", _doubt(fit.mask.share_outside(prompt_xyxy), 0.15)
+        yield "does not match its prompt", _doubt(1 - fill, _PROMPT_MISMATCH)
+        yield "the mask spills out of the prompt", _doubt(fit.mask.share_outside(prompt_xyxy), _SPILLED_SHARE)
 
 
 def _oddness(fits: Sequence[Fit]) -> Floats:
@@ -85,7 +101,7 @@ def _oddness(fits: Sequence[Fit]) -> Floats:
             continue
         if kind is None:
             nearest = np.sort(np.abs(sides[:, None] - sides).max(axis=2), axis=1)[:, 2]
-            oddness[members] = nearest * (np.median(nearest) < 0.05)
+            oddness[members] = nearest * (np.median(nearest) < _USUAL_SIZE_SPREAD)
         else:
             proportions = sides[:, 1] - sides[:, 0]
             oddness[members] = np.abs(proportions - np.median(proportions))

@@ -18,6 +18,9 @@ from woodencube.geometry.raster import Raster
 
 _MASK_CELLS = 200  # across an object, whatever its size
 _PAPER_MOST_CELLS = 4096
+_PROMPT_MARGIN = 0.02  # of a prompt's size, on each side, so that a tight prompt does not trim the mask
+_OPENING_CELLS = 5  # narrower threads of a mask are removed
+_LEAST_PIECE_SHARE = 0.2  # of the largest piece's area; smaller pieces are specks
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +69,11 @@ def _size_px(xyxy: Floats) -> Floats:
 
 def _region(mask: Mask, prompt_xyxy: Floats | None, image: Rgb) -> Region | None:
     """The mask within its prompt. Large parts are all kept, since a cable or a branch may split an object."""
-    within = mask.logits.xyxy_px if prompt_xyxy is None else grow(prompt_xyxy, 0.02)
+    within = mask.logits.xyxy_px if prompt_xyxy is None else grow(prompt_xyxy, _PROMPT_MARGIN)
     cell_px = np.sqrt(np.maximum(_size_px(within), 1).prod()) / _MASK_CELLS
-    return denoise(mask.binary(image.shape, cell_px, within), opening_cells=5, least_share=0.2)
+    return denoise(
+        mask.binary(image.shape, cell_px, within), opening_cells=_OPENING_CELLS, least_share=_LEAST_PIECE_SHARE
+    )
 
 
 def _whole_prompt(prompt: Prompt, image: Rgb) -> Region:

@@ -10,6 +10,11 @@ from woodencube.geometry.boxes import enclosing_boxes
 from woodencube.geometry.sides import move_sides
 
 _ANGLES_RAD = np.radians(np.arange(0, 90, 0.5))
+_OWN_SIZE_SHARE = 0.9  # of a cut mask's long side, that its top is taken to have; the rest is side face
+_PEER_SIZE_SHARE = 0.95  # likewise, of the root of the area of the masks that are whole
+_LEAST_SIDE_SHARE = 0.15  # of a side's length: one with less outline along it is taken to be beyond the border
+_BORDER_SHARE = 0.015  # of a mask's size, since a mask may end a little short of the border
+_DIRECTION_SPREAD_DEG = 6  # how far a hull's edge may turn from a side and still count for it
 
 
 def on_border(points_px: Floats, image_shape: tuple[int, ...], margin_px: float) -> Bools:
@@ -28,17 +33,17 @@ def starting_box(region: Region, regions: Sequence[Region], image_shape: tuple[i
     if not is_cut(region, image_shape):
         return box
     whole = [np.sqrt(other.area_px) for other in regions if not is_cut(other, image_shape)]
-    full_px = max(box[2:4].max() * 0.9, float(np.median(whole)) * 0.95 if whole else 0)
+    full_px = max(box[2:4].max() * _OWN_SIZE_SHARE, float(np.median(whole)) * _PEER_SIZE_SHARE if whole else 0)
     outwards_px = np.zeros(4)
     for axis in range(2):
         weaker = min(axis, axis + 2, key=lambda side: side_lengths_px[side])
-        if side_lengths_px[weaker] < 0.15 * box[3 - axis]:
+        if side_lengths_px[weaker] < _LEAST_SIDE_SHARE * box[3 - axis]:
             outwards_px[weaker] = max(full_px - box[2 + axis], 0)
     return move_sides(box, outwards_px)
 
 
 def _border_margin_px(region: Region) -> float:
-    return 1 + 0.015 * float(np.sqrt(region.area_px))
+    return 1 + _BORDER_SHARE * float(np.sqrt(region.area_px))
 
 
 def _box_along_edges(region: Region, image_shape: tuple[int, ...]) -> tuple[Floats, Floats]:
@@ -50,7 +55,10 @@ def _box_along_edges(region: Region, image_shape: tuple[int, ...]) -> tuple[Floa
     normals_rad = np.arctan2(-edges[:, 0], edges[:, 1])
 
     def lengths_facing(angles_rad: Floats, period: int) -> Floats:
-        closeness = np.exp((np.cos(period * (normals_rad - angles_rad[:, None])) - 1) / (period * np.radians(6)) ** 2)
+        closeness = np.exp(
+            (np.cos(period * (normals_rad - angles_rad[:, None])) - 1)
+            / (period * np.radians(_DIRECTION_SPREAD_DEG)) ** 2
+        )
         lengths: Floats = closeness @ lengths_px
         return lengths
 

@@ -9,6 +9,17 @@ import numpy as np
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad, convex_hull, directions, enclosing_boxes
 
+_MOST_NADIR_SHIFT = 0.15  # of the image's diagonal: how far from the centre the nadir is first looked for
+_MOST_LOG_HEIGHT = 1.2  # blocks from 0.3 to 3.3 times as high as a cube are tried
+_LOG_HEIGHT_SPREAD = 0.5  # the prior on that logarithm, which favours cubes
+_NADIR_SPREAD = 0.06  # of the diagonal: the prior on the nadir, since the camera looks nearly straight down
+_CORNER_WEIGHT = 3  # of each corner against the priors
+_CORNER_ERROR = 0.06  # of a block's short side: beyond it, a corner's error counts less and less
+_OFF_CENTRE_COST = 10  # in edge evidence, for a squared diagonal between the nadir and the centre
+_DRIFT_COST = 3  # for the squared logarithm of a change of height, so that faint evidence moves it little
+_STRIDES = (0.02, 0.007)  # of the diagonal: a coarse round of the search, and a fine one
+_LOG_HEIGHT_STRIDES = 6  # the step of the height's logarithm, as a multiple of the stride
+
 
 @dataclass(frozen=True)
 class Parallax:
@@ -28,10 +39,12 @@ def guess_parallax(hulls: Sequence[Floats], boxes: Floats, image_shape: tuple[in
     diagonal_px, centre_px = math.hypot(*image_shape[:2]), np.array(image_shape[1::-1]) / 2
     # A cube is as high as it is wide, and a usual lens has a focal length near the image's diagonal.
     usual = np.median(boxes[:, 2:4].min(axis=1)) / diagonal_px
-    shifts = np.linspace(-0.15, 0.15, 11)
-    factors, *nadirs = (axis.ravel() for axis in np.meshgrid(np.linspace(-1.2, 1.2, 17), shifts, shifts))
+    shifts = np.linspace(-_MOST_NADIR_SHIFT, _MOST_NADIR_SHIFT, 11)
+    factors, *nadirs = (
+        axis.ravel() for axis in np.meshgrid(np.linspace(-_MOST_LOG_HEIGHT, _MOST_LOG_HEIGHT, 17), shifts, shifts)
+    )
     shrinks, nadirs_px = 1 / (1 + usual * np.exp(factors)), centre_px + np.column_stack(nadirs) * diagonal_px
-    costs = (factors / 0.5) ** 2 + (np.hypot(*nadirs) / 0.06) ** 2
+    costs = (factors / _LOG_HEIGHT_SPREAD) ** 2 + (np.hypot(*nadirs) / _NADIR_SPREAD) ** 2
     for hull, angle_rad in zip(hulls, boxes[:, 4], strict=True):
         box = enclosing_boxes(hull, np.array([angle_rad]))[0]
         normals = directions(angle_rad + np.arange(4) * np.pi / 2)
@@ -41,7 +54,7 @@ def guess_parallax(hulls: Sequence[Floats], boxes: Floats, image_shape: tuple[in
         reach = np.maximum(top + np.roll(top, 1, axis=1), bottom + np.roll(bottom, 1, axis=1))
         misses = (reach - ((hull - box[:2]) @ (normals + np.roll(normals, 1, axis=0)).T).max(axis=0)) / box[2:4].min()
         misses -= np.median(misses, axis=1, keepdims=True)  # SAM rounds all corners
-        costs += 3 * np.log1p((misses / 0.06) ** 2).sum(axis=1)
+        costs += _CORNER_WEIGHT * np.log1p((misses / _CORNER_ERROR) ** 2).sum(axis=1)
     best = costs.argmin()
     return Parallax((nadirs_px[best, 0], nadirs_px[best, 1]), shrinks[best])
 
@@ -53,11 +66,15 @@ def refine_parallax(parallax: Parallax, support: Callable[[Parallax], float], im
 
     def score(guess: Parallax) -> float:
         drift = np.log((1 / guess.shrink - 1) / height)
-        return float(support(guess) - 10 * np.sum(((guess.nadir_px - centre_px) / diagonal_px) ** 2) - 3 * drift**2)
+        return float(
+            support(guess)
+            - _OFF_CENTRE_COST * np.sum(((guess.nadir_px - centre_px) / diagonal_px) ** 2)
+            - _DRIFT_COST * drift**2
+        )
 
     steps = np.array([0, -1, 1, -2, 2, -3, 3])
-    for stride in (0.02, 0.007):
-        shrinks = 1 / (1 + (1 / parallax.shrink - 1) * np.exp(steps * stride * 6))
+    for stride in _STRIDES:
+        shrinks = 1 / (1 + (1 / parallax.shrink - 1) * np.exp(steps * stride * _LOG_HEIGHT_STRIDES))
         parallax = max((replace(parallax, shrink=shrink) for shrink in shrinks), key=score)
         for axis in np.eye(2):
             nadirs = parallax.nadir_px + steps[:, None] * axis * stride * diagonal_px

@@ -20,6 +20,10 @@ _OUTWARDS = np.array([[-1.0, 0], [0, -1], [1, 0], [0, 1]])  # the sides of (x0, 
 _LEAST_PROMPTS = 3  # fewer say nothing about how they were drawn
 _ROUNDING_PX, _FAT_PX = 0.5, 2.0
 _TIGHT_SHARE = 0.025
+_MASK_ERROR_SHARE = 0.02  # of an object's size, beside one pixel: masks of large objects are coarser
+_PROMPT_ERROR_SHARE = 0.01  # the same for a prompt, beside its rounding
+_REWEIGHTINGS = 6  # rounds of least squares
+_MOST_SHRINK = 0.4  # of the box, by which one side may move in, so that two facing sides cannot meet
 
 
 def fit_rectangles(regions: Sequence[Region], prompts_xyxy: Sequence[Floats | None]) -> list[Floats]:
@@ -76,13 +80,13 @@ def _candidates(region: Region) -> tuple[Floats, Floats]:
 def _inscribe(boxes: Floats, costs: Floats, xyxy: Floats) -> Floats:
     """The box nearest the candidates whose corners touch ``xyxy``, by reweighted least squares at every angle."""
     size_px = np.sqrt((boxes[:, 2] * boxes[:, 3]).min())
-    mask_error_px, prompt_error_px = 1 + 0.02 * size_px, 0.5 + 0.01 * size_px
+    mask_error_px, prompt_error_px = 1 + _MASK_ERROR_SHARE * size_px, 0.5 + _PROMPT_ERROR_SHARE * size_px
     normals = directions(boxes[:, 4:] + np.arange(4) * np.pi / 2)
     # How far each side of the envelope moves when each side of the box does.
     effect = np.maximum(np.einsum("ei,asi->aes", _OUTWARDS, normals), 0)
     gaps = _gaps(box_to_quad(boxes), xyxy)
     moves, left = np.zeros_like(gaps), np.zeros_like(gaps)
-    for _ in range(6):
+    for _ in range(_REWEIGHTINGS):
         mask_weights = 1 / (mask_error_px**2 + moves**2 / 3)
         weighted = effect.swapaxes(1, 2) / (prompt_error_px**2 + left**2 / 3)[:, None]
         system = weighted @ effect + mask_weights[:, :, None] * np.eye(4)
@@ -90,4 +94,4 @@ def _inscribe(boxes: Floats, costs: Floats, xyxy: Floats) -> Floats:
         left = gaps - (effect @ moves[..., None])[..., 0]
     costs = costs + (_misfit(moves / mask_error_px) + _misfit(left / prompt_error_px)).sum(axis=1)
     best = costs.argmin()
-    return move_sides(boxes[best], np.maximum(moves[best], -0.4 * boxes[best, [2, 3, 2, 3]]))
+    return move_sides(boxes[best], np.maximum(moves[best], -_MOST_SHRINK * boxes[best, [2, 3, 2, 3]]))

@@ -21,6 +21,8 @@ _FAINT = 0.66, 0.6  # qualities, of any part and of a stated cube
 _STATED_HEIGHT = 0.1  # of the edge
 _MOST_LENT = 8
 _LEAST_WITNESSES = 2  # prisms that a view fails to show, before the view is to blame
+_GOLDEN_SHARE = 0.618  # steps of the golden ratio spread a sequence evenly, however short it is
+_LACKING_SHARE = 0.3  # a further view is taken if more than this share of its prisms still lack views
 
 
 @dataclass(eq=False)
@@ -83,9 +85,13 @@ def _adjust_all(
 ) -> None:
     prisms = found.prisms
     joint, counts = list[int](), np.zeros(len(prisms))
-    for index in sorted(found.sights, key=lambda index: (index not in keys, index * 0.618 % 1)):
+    for index in sorted(found.sights, key=lambda index: (index not in keys, index * _GOLDEN_SHARE % 1)):
         shown = list(found.sights[index].beliefs)
-        if len(joint) < _LEAST_JOINT_VIEWS or (counts[shown] < _VIEWS_A_PRISM).mean() > 0.3 if shown else True:
+        if (
+            len(joint) < _LEAST_JOINT_VIEWS or (counts[shown] < _VIEWS_A_PRISM).mean() > _LACKING_SHARE
+            if shown
+            else True
+        ):
             joint.append(index)
             counts[shown] += 1
     if block := _block(found, joint, held=False):

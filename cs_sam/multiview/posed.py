@@ -20,6 +20,8 @@ LEAST_PLAY_PX = 0.5
 _MOST_PX = 1700  # a side. Edges are placed to a tenth of a pixel, so more pixels only cost time
 _LEAST_DESCENT = 0.03  # of a ray's length: flatter rays meet the table too far away to mean anything
 _MOST_REMAP_ROWS = 32_000  # OpenCV's limit is 32,767
+_SHADING_PX = 3.5  # what is wider than this blur is shading, and no texture
+_FLAT_POWER = 0.1  # of the median, so that the noise of a flat region is not raised to unit contrast
 
 
 @dataclass(eq=False)
@@ -67,9 +69,11 @@ class PosedImage:
     def texture(self) -> Floats:
         """The fine detail, at unit contrast everywhere, so that views can be compared whatever their exposure."""
         grey = self.grey
-        detail = np.asarray(cv2.GaussianBlur(grey, (0, 0), 1) - cv2.GaussianBlur(grey, (13, 13), 3.5), np.float32)
+        detail = np.asarray(
+            cv2.GaussianBlur(grey, (0, 0), 1) - cv2.GaussianBlur(grey, (13, 13), _SHADING_PX), np.float32
+        )
         power = cv2.blur(detail * detail, (13, 13))
-        return np.asarray(detail / np.sqrt(power + 0.1 * np.median(power[::8, ::8]) + 1e-7), np.float32)
+        return np.asarray(detail / np.sqrt(power + _FLAT_POWER * np.median(power[::8, ::8]) + 1e-7), np.float32)
 
     @cached_property
     def usual_levels(self) -> Floats:

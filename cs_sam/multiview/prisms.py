@@ -20,6 +20,10 @@ _HIDING_MM = 1.5  # by which a ray must pass under a top
 LEAST_STEP_MM = 2.0  # between the top of a part and that of one on it
 _LEVEL = 0.12  # of the height
 _INWARDS = np.array([0.9, 0.7, 0.4])[:, None, None]
+_NEARLY_LEAST = 1.02  # times the least rectangle's area
+_NEARLY_PARALLEL = 0.5  # the sine of 30 degrees: two sides that cross more flatly may meet far away
+_DAMPING = 0.03  # draws their corner towards where it was
+_SUPPORT_PERCENTILE = 90  # of the heights under an outline: nearly the highest, but not a stray cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,7 @@ class Prism:
         if len(self.corners) == 4 and self.square.all():
             return own
         least = min_area_box(self.corners)
-        return own if self.square.any() and own[2] * own[3] < 1.02 * least[2] * least[3] else least
+        return own if self.square.any() and own[2] * own[3] < _NEARLY_LEAST * least[2] * least[3] else least
 
     @cached_property
     def axes(self) -> Floats:
@@ -145,7 +149,7 @@ def crossings(normals: Floats, points: Floats, near: Floats) -> Floats:
     both = np.arange(len(normals))[:, None] + (-1, 0)
     pairs = normals[both]
     gaps = (pairs * (points[both] - near[:, None])).sum(axis=2)
-    damping = np.where(np.abs(np.linalg.det(pairs)) < 0.5, 0.03, 0)[:, None, None] * np.eye(2)
+    damping = np.where(np.abs(np.linalg.det(pairs)) < _NEARLY_PARALLEL, _DAMPING, 0)[:, None, None] * np.eye(2)
     steps = np.linalg.solve(pairs.swapaxes(1, 2) @ pairs + damping, pairs.swapaxes(1, 2) @ gaps[..., None])
     corners: Floats = near + steps[..., 0]
     return corners
@@ -188,4 +192,4 @@ class HeightMap:
         cells = self._grid.to_cells(outline_mm.mean(axis=0) + (outline_mm - outline_mm.mean(axis=0)) * _INWARDS)
         under = sample(self._tops, cells[..., 0], cells[..., 1], cv2.INTER_NEAREST)
         under = under[under < top_mm - LEAST_STEP_MM]
-        return float(np.percentile(under, 90, method="lower")) if len(under) else 0.0
+        return float(np.percentile(under, _SUPPORT_PERCENTILE, method="lower")) if len(under) else 0.0

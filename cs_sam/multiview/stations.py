@@ -14,6 +14,8 @@ from woodencube.geometry.camera import View
 
 _MOST_HELD = 32
 _LEAST_HEADROOM_MM, _USUAL_HEADROOM_MM = 100.0, 500.0
+_MOST_HEADROOM_FACTOR = 3  # times the usual one: a base's plane that is further below is not the table
+_LEAST_DESCENT = 0.3  # of a camera's axis, so that a flat view does not put its aim at the horizon
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +34,16 @@ def rig_of(stations: Sequence[Station], board_z_mm: float | None) -> Rig:
     lowest_mm = poses[:, 2, 3].min()
     z_mm = next(
         each
-        for each in (board_z_mm, 0.0 if lowest_mm < 3 * _USUAL_HEADROOM_MM else None, lowest_mm - _USUAL_HEADROOM_MM)
+        for each in (
+            board_z_mm,
+            0.0 if lowest_mm < _MOST_HEADROOM_FACTOR * _USUAL_HEADROOM_MM else None,
+            lowest_mm - _USUAL_HEADROOM_MM,
+        )
         if each is not None and each < lowest_mm - _LEAST_HEADROOM_MM
     )
-    aims_mm = poses[:, :2, 3] + poses[:, :2, 2] * (poses[:, 2:3, 3] - z_mm) / np.maximum(-poses[:, 2:3, 2], 0.3)
+    aims_mm = poses[:, :2, 3] + poses[:, :2, 2] * (poses[:, 2:3, 3] - z_mm) / np.maximum(
+        -poses[:, 2:3, 2], _LEAST_DESCENT
+    )
     plane = np.array([z_mm, 0, 0])
     rig = Rig([station.view for station in stations], np.median(aims_mm, axis=0), plane, plane.copy())
     if z_mm == board_z_mm:

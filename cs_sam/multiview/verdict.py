@@ -32,6 +32,14 @@ _LEAST_MOUNT_MM, _LEAST_MOUNT_RAD = 1.5, np.radians(0.2)
 _LEAST_SLIP_MM, _SLIP_FACTOR = 8.0, 5  # times the usual one, on the table
 _LEAST_BOARD_MM = 3.0
 _CUBE = 0.08  # of the edge, by which a cube's sizes may differ
+_ONE_VIEW_DOUBT = 0.55  # just enough to have the part reviewed
+_RIM_DOUBT = 0.5  # likewise
+_MOVED_PART_DOUBT = 0.55  # in every view of a part that some view shows elsewhere
+_WRONG_POSE_DOUBT = 0.6  # for a view that was given another's pose
+_UNCHECKED_DOUBT = 0.5  # with a loose lens, for a label that could not be fitted to its own image
+_MOVED_DOUBT = 0.8  # in the view that shows a part elsewhere, where the label was shifted to it
+_NOT_SEEN_DOUBT = 0.9  # in a view that does not show it at all, where the label is likely on nothing
+_MOST_NAMED_IMAGES = 5  # in one finding
 
 
 def solution_of(
@@ -49,9 +57,9 @@ def solution_of(
         part.pose_doubts[_FAINT] = round(float(doubt), 3)
         witnesses = sum(index in each.beliefs for each in found.sights.values())
         if witnesses < min(2, len(stations)):
-            part.pose_doubts[_ALONE] = 0.55
+            part.pose_doubts[_ALONE] = _ONE_VIEW_DOUBT
         elif witnesses < _RIM_SHARE * most and prism.quality < _RIM_QUALITY:
-            part.pose_doubts[_RIM] = 0.5
+            part.pose_doubts[_RIM] = _RIM_DOUBT
         _judge_motion(solution, index, stations, found)
     _judge_sizes(solution, rig, found.prisms, edge_mm, board_z_mm)
     _judge_views(solution, rig, stations, found)
@@ -79,9 +87,9 @@ def _judge_motion(solution: SceneSolution, index: int, stations: Sequence[Statio
         return
     part, far_mm = solution.parts[index], max(np.hypot(*each) if each else 0 for each in shifts_mm.values())
     x_mm, y_mm, _ = solution.to_base(part.top_centre_mm)
-    images = ", ".join(stations[view].images[0] for view in sorted(shifts_mm)[:5])
+    images = ", ".join(stations[view].images[0] for view in sorted(shifts_mm)[:_MOST_NAMED_IMAGES])
     if far_mm:
-        part.pose_doubts[_MOVED] = 0.55
+        part.pose_doubts[_MOVED] = _MOVED_PART_DOUBT
     cause, where = (_MOVED, f"{far_mm:.1f} mm away") if far_mm else (f"{_MOVED}, or is hidden", "not there")
     solution.findings.append(f"{cause}: the one at X {x_mm:z.0f}, Y {y_mm:z.0f} is {where} in {images}")
 
@@ -119,7 +127,7 @@ def _judge_views(solution: SceneSolution, rig: Rig, stations: Sequence[Station],
         if doubt := float(np.interp(sight.fit, *_FIT_DOUBTS)):
             view.doubts["this view fits the others badly"] = round(float(doubt), 3)
         if index in found.lenders:
-            view.doubts[_WRONG_POSE] = 0.6
+            view.doubts[_WRONG_POSE] = _WRONG_POSE_DOUBT
             lender = stations[found.lenders[index]].images[0]
             solution.findings.append(f"{_WRONG_POSE}: {images[0]} fits that of {lender}, which was used")
         elif slips_mm[index] > most_slip_mm:
@@ -129,9 +137,13 @@ def _judge_views(solution: SceneSolution, rig: Rig, stations: Sequence[Station],
             if (doubt := round(float(np.interp(thinness[part], *_THIN_DOUBTS)), 3)) or part in sight.nudges_mm:
                 view.outliers[part] = Outlier(doubts={_THIN: doubt}, shift_mm=sight.nudges_mm.get(part, (0, 0)))
         for part in sight.readings.keys() - sight.beliefs.keys() if rig.play_px > LOOSE_PX else ():
-            view.outliers[part] = Outlier(doubts={"too little of it shows here to check its place": 0.5})
+            view.outliers[part] = Outlier(doubts={"too little of it shows here to check its place": _UNCHECKED_DOUBT})
         for part, dissent in sight.dissents.items():
-            doubts = {_MOVED: 0.8} if dissent.shift_mm else {f"{_MOVED}, or is hidden: it is not seen here": 0.9}
+            doubts = (
+                {_MOVED: _MOVED_DOUBT}
+                if dissent.shift_mm
+                else {f"{_MOVED}, or is hidden: it is not seen here": _NOT_SEEN_DOUBT}
+            )
             view.outliers[part] = Outlier(doubts=doubts, shift_mm=dissent.shift_mm or (0, 0))
         solution.views += [view.model_copy(update={"image": image}, deep=True) for image in images]
 

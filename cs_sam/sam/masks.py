@@ -10,6 +10,7 @@ from woodencube.geometry.boxes import clip_to_image, convex_hull, envelope
 from woodencube.geometry.raster import Raster
 
 _PIXEL_CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+_EMPTY_LOGIT = -2  # well below every threshold that is applied, so nothing under it is kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,7 @@ class Mask:
     @classmethod
     def trimmed(cls, logits: Raster, score: float) -> "Mask":
         """Drop the empty part of a window's logits."""
-        x, y, width, height = cv2.boundingRect((logits.values > -2).astype(np.uint8))
+        x, y, width, height = cv2.boundingRect((logits.values > _EMPTY_LOGIT).astype(np.uint8))
         low = np.maximum(np.array([x, y]) - 2, 0)
         high = np.minimum(np.array([x + width, y + height]) + 2, logits.values.shape[::-1])
         values = logits.values[low[1] : high[1], low[0] : high[0]].copy()

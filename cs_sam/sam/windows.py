@@ -13,6 +13,7 @@ _OBJECTS_ACROSS_IF_ALONE = 8  # a little less zoom is worth it when one crop the
 _LEAST_OBJECTS_ACROSS = 2.5  # SAM needs surroundings too
 _LEAST_OBJECT_PX = 12
 _PLACEMENTS = np.array(list(itertools.product(np.linspace(0, 1, 7), repeat=2)))
+_MARGIN = 0.25  # of an object's size, on each side, since its mask may reach beyond its box
 
 
 def plan_windows(boxes_xyxy: Floats, image_shape: tuple[int, ...]) -> Iterator[tuple[Floats, Ints]]:
@@ -22,7 +23,7 @@ def plan_windows(boxes_xyxy: Floats, image_shape: tuple[int, ...]) -> Iterator[t
     """
     image_px = np.array(image_shape[1::-1], dtype=float)
     sizes_px = np.maximum((boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).max(axis=1), _LEAST_OBJECT_PX)
-    low, high = np.split(clip_to_image(grow(boxes_xyxy, 0.25), image_shape), 2, axis=1)
+    low, high = np.split(clip_to_image(grow(boxes_xyxy, _MARGIN), image_shape), 2, axis=1)
 
     def window(members: Ints) -> Floats:
         start, end = low[members].min(axis=0), high[members].max(axis=0)

@@ -20,6 +20,7 @@ from woodencube.geometry.arrays import Floats
 _END = b"</Reply>"
 _LONGEST_REPLY = 16384
 _BRAKING_S = 2
+_RETRY_S = 0.1  # between attempts to connect
 
 
 class Action(IntEnum):
@@ -70,7 +71,7 @@ def _connect(address: tuple[str, int], timeout_s: float) -> socket.socket:
         except ConnectionRefusedError:
             if time.monotonic() > deadline:
                 raise
-            time.sleep(0.1)
+            time.sleep(_RETRY_S)
 
 
 class EkiLink:

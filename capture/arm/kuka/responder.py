@@ -29,6 +29,9 @@ _STILL_MS = 48
 _STILL_DEG = 0.002
 _LAG_S = 0.25
 _FAREWELL_CYCLES = 10
+_GOOD_CYCLES_A_LATE = 4  # so many replies on time make up for one that was late
+_POLL_S = 0.1  # how soon a wish to leave is noticed while the controller is silent
+_PRIORITY = 20  # of 99: above all ordinary processes, and below the kernel's interrupt threads, which have 50
 
 
 @dataclass(frozen=True)
@@ -159,7 +162,7 @@ class Steering:
                     "Allow real-time priority, check cycle_ms, or use EKI."
                 )
             return
-        self._late_ms = max(0, self._late_ms - cycle_ms / 4)
+        self._late_ms = max(0, self._late_ms - cycle_ms / _GOOD_CYCLES_A_LATE)
         self._check_following(packet)
         if not self._ramp.finished:
             self.correction = self._ramp.step()
@@ -229,7 +232,7 @@ class Responder:
         newest = None
         deadline = time.monotonic() + _SILENCE_S
         while True:
-            if select.select([self._link], [], [], 0 if newest else 0.1)[0]:
+            if select.select([self._link], [], [], 0 if newest else _POLL_S)[0]:
                 datagram, sender = self._link.recvfrom(65535)
                 if sender[0] == self._settings.controller_ip:
                     newest = datagram, sender
@@ -252,7 +255,7 @@ def tell(message: dict[str, object]) -> None:
 def claim_priority() -> bool:
     """Run ahead of all ordinary processes, where the system allows it. Threads started later inherit this."""
     try:
-        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(20))
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_PRIORITY))
     except (AttributeError, OSError):
         return False
     return True

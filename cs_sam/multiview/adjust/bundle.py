@@ -29,6 +29,8 @@ _CLEARLY_WORSE = 30.0  # in chi-squared: six more unknowns gain that much by cha
 _SHARED_ERROR = 0.02  # of chi-squared: edges err alike, so some of it goes with any more unknowns
 _MOST_PRIOR_LENIENCE = 5.0
 _TAIL = 2.5  # standard deviations, beyond which a measurement counts less and less
+_MOST_SQUARE_MEDIANS = 4  # what one view's squared error counts at most, so that a wrong pose does not decide
+LEAST_RAY_DESCENT = 1e-2  # a ray that is level or rises is taken to fall this much, so that it meets the table
 
 Free = Literal["all", "views", "nothing"]
 
@@ -85,7 +87,9 @@ class Rig:
         """Expect of the arm what these views, which have been adjusted, show of it."""
         # About half of a view's six errors show in its image, and two views' worth go into the shared unknowns.
         squares = ((self.own[np.asarray(views)] / POSE_ERRORS) ** 2).sum(axis=1)
-        spread = np.sqrt(np.minimum(squares, 4 * np.median(squares)).sum() / max(3 * (len(views) - 2), 1))
+        spread = np.sqrt(
+            np.minimum(squares, _MOST_SQUARE_MEDIANS * np.median(squares)).sum() / max(3 * (len(views) - 2), 1)
+        )
         self.pose_errors = POSE_ERRORS * np.clip(spread, *_POSE_ERROR_FACTORS)
 
     def pixel_rad(self, index: int) -> float:
@@ -187,7 +191,7 @@ def adjust(
     for tolerance in np.append(np.geomspace(lenience, 1, rounds - 1), 1):
         poses = np.array([rig.pose(index) for index in moved])[slot]
         rays = np.einsum("nij,nj->ni", poses[:, :3, :3], ray)
-        descent = np.minimum(rays[:, 2], -1e-2)
+        descent = np.minimum(rays[:, 2], -LEAST_RAY_DESCENT)
         spokes = rays * ((z_mm + z_slopes @ state[:count] - poses[:, 2, 3]) / descent)[:, None]
         hits = poses[:, :3, 3] + spokes
         planes = np.column_stack([normal, -(normal * rays[:, :2]).sum(axis=1) / descent])

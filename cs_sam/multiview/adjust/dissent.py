@@ -14,6 +14,7 @@ _LEAST_SHOWN = 0.8  # of the edge: two sides alone fit in many places
 _LEAST_MOVE, _LEAST_MOVE_PX = 0.03, 3.5  # of its width
 _THERE, _BETTER, _ABSENT = 0.85, 1.45, 0.4  # of the expected belief, of the belief where it should be, and of the first
 _COARSER = (1, 2.5)
+_MOST_MOVE = 2  # times its radius: what fits further off is more likely a neighbour
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ def dissent_of(prism: Prism, image: PosedImage, heights: HeightMap, expected: fl
             shift_px += best_shift_px(measure(moved, [image], heights, REACH, each))
             moved = prism.moved(shift_mm := image.lay(centre_px + shift_px, prism.top_mm) - prism.box[:2])
         far = np.hypot(*shift_mm) > _LEAST_MOVE * prism.area_mm2**0.5 and np.hypot(*shift_px) > _LEAST_MOVE_PX
-        if far and np.hypot(*shift_mm) < 2 * prism.radius_mm and belief(moved) > max(_THERE * expected, _BETTER * here):
+        if (
+            far
+            and np.hypot(*shift_mm) < _MOST_MOVE * prism.radius_mm
+            and belief(moved) > max(_THERE * expected, _BETTER * here)
+        ):
             return Dissent((round(float(shift_mm[0]), 3), round(float(shift_mm[1]), 3)))
     return Dissent(None) if here < _ABSENT * expected else None

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from woodencube.cs_sam.multiview.adjust.bundle import Block, Constraints, Rig
+from woodencube.cs_sam.multiview.adjust.bundle import LEAST_RAY_DESCENT, Block, Constraints, Rig
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.geometry.arrays import Bools, Floats, Ints
 
@@ -21,6 +21,12 @@ _NEIGHBOURS, _LEAST_PAIRS = 4, 14
 _POINTS_A_VIEW = 250
 _FEATURE_ERROR_PX = 0.35  # in the reduced image
 _PLACE_ERROR_MM = 300.0
+_NEAREST_MM = 20  # a point that is nearer to a camera comes from a false match
+_FARTHEST_MM = 1e4  # and so does one that is further off
+_LEAST_DESCENT = 0.1  # of a unit ray: about 6 degrees below the horizon
+_LEAST_RUNNER_UP = 0.7  # a descriptors' product, taken for the second best where the poses leave no rival
+_RANSAC_CONFIDENCE = 0.99  # OpenCV's default
+_RANSAC_TRIALS = 300  # at most, for each pair of images
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +64,12 @@ class Landmarks:
         """Those that lie in front of their views and lower than them, as all on a table does."""
         origins, rays = self._rays(rig)
         depths_mm = ((self.triangulated(rig)[0][self.point] - origins) * rays).sum(axis=1)
-        return self.only((depths_mm > 20) & (depths_mm < 1e4) & (rays[:, 2] < -0.1))
+        return self.only((depths_mm > _NEAREST_MM) & (depths_mm < _FARTHEST_MM) & (rays[:, 2] < -_LEAST_DESCENT))
 
     def block(self, rig: Rig, *, on_table: bool = False) -> Block:
         if on_table:
             origins, rays = self._rays(rig)
-            hits = origins - rays * origins[:, 2:] / np.minimum(rays[:, 2:], -1e-2)
+            hits = origins - rays * origins[:, 2:] / np.minimum(rays[:, 2:], -LEAST_RAY_DESCENT)
             points = np.column_stack([self._mean(hits[:, 0]), self._mean(hits[:, 1]), np.zeros(self.count)])
         else:
             points = self.triangulated(rig)[0]
@@ -153,12 +159,17 @@ def _matches(first: Features, second: Features) -> Ints:
     rows, best = np.arange(len(likeness)), likeness.argmax(axis=1)
     mutual, highest = likeness.argmax(axis=0)[best] == rows, likeness[rows, best]
     likeness[rows, best] = 0
-    clear = 1 - highest < _MOST_RATIO**2 * (1 - np.maximum(likeness.max(axis=1), 0.7))
+    clear = 1 - highest < _MOST_RATIO**2 * (1 - np.maximum(likeness.max(axis=1), _LEAST_RUNNER_UP))
     pairs: Ints = np.column_stack([rows, best])[mutual & clear]
     if len(pairs) < _LEAST_PAIRS:
         return pairs[:0]
     tolerance_px = 2 * first.error_rad * first.image.focal_px
     _, agree = cv2.findFundamentalMat(
-        first.points_px[pairs[:, 0]], second.points_px[pairs[:, 1]], cv2.USAC_FAST, tolerance_px, 0.99, 300
+        first.points_px[pairs[:, 0]],
+        second.points_px[pairs[:, 1]],
+        cv2.USAC_FAST,
+        tolerance_px,
+        _RANSAC_CONFIDENCE,
+        _RANSAC_TRIALS,
     )
     return pairs[:0] if agree is None or agree.sum() < _LEAST_PAIRS else pairs[agree.ravel() > 0]

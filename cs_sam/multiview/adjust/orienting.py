@@ -33,6 +33,9 @@ _LEAST_CLUES, _FAR_MM = 8, 15.0
 _PILOTS, _ENOUGH_PILOTS = 8, 3
 _SLACK = 2  # steps, by which each view may be out while the pilots are fitted
 _WINDOWS = (4, 2.5, CLOSE_WINDOW)
+_TABLE_PERCENTILE = 35  # of the matches' heights: below the median, since some lie on parts
+_LEAST_PILOT_QUALITY = 0.45  # lower than for a part, since the views are not adjusted yet
+_THIN_MM = 1e-3  # a prism this thin is a top alone
 
 
 @dataclass(eq=False)
@@ -86,7 +89,7 @@ def orient(album: Album, images: Sequence[PosedImage], looks: Looks, edge_mm: fl
 
 def _near(rig: Rig, clues: Landmarks, images: Sequence[PosedImage], looks: Looks) -> Landmarks | None:
     """The table by patches again, with the workplane at the lower ones of some matches."""
-    z_mm, before = float(np.percentile(clues.triangulated(rig)[0][:, 2], 35)), rig.state
+    z_mm, before = float(np.percentile(clues.triangulated(rig)[0][:, 2], _TABLE_PERCENTILE)), rig.state
     if abs(z_mm) > _FAR_MM:
         move_workplane(rig, np.array([0, 0, z_mm]))
         matches = register_by_texture(rig, _by_patches(rig, images), len(images))
@@ -107,9 +110,12 @@ def _pilots(rig: Rig, tracks: Sequence[Track], images: Sequence[PosedImage], edg
     for track in tracks[:_PILOTS]:
         steepest = min(track.silhouettes, key=lambda each: each.quality * each.image.rays(each.centre_px)[2] ** 3)
         pilots += prisms_from(steepest, [track.top_mm, *([edge_mm] if edge_mm else [])], images, heights, _SLACK)
-    if not (pilots := select(pilots, least=0.45)):
+    if not (pilots := select(pilots, least=_LEAST_PILOT_QUALITY)):
         return []
-    heights, tops = HeightMap(pilots), [replace(each, base_mm=each.top_mm - 1e-3) for each in pilots]
+    heights, tops = HeightMap(pilots), [replace(each, base_mm=each.top_mm - _THIN_MM) for each in pilots]
     align(rig, tops, heights, images, "all")
     tops = fitted(rig, tops, images, heights, _WINDOWS, "all")
-    return select([judged(replace(each, base_mm=each.top_mm - 1e-3), images, heights) for each in tops], least=0.45)
+    return select(
+        [judged(replace(each, base_mm=each.top_mm - _THIN_MM), images, heights) for each in tops],
+        least=_LEAST_PILOT_QUALITY,
+    )

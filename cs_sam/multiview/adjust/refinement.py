@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.adjust.bundle import HELD, Block, Constraints
+from woodencube.cs_sam.multiview.adjust.bundle import HELD, LEAST_RAY_DESCENT, Block, Constraints
 from woodencube.cs_sam.multiview.fit.profiles import Profiles
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import Prism
@@ -21,6 +21,9 @@ _SIDE_ERROR_MM, _SIDE_TURN_RAD = 1.0, 0.05
 _STATED_TOP_ERROR_MM, _GROWTH_ERROR_MM = 0.15, 0.15
 _RESCALING_MM = 0.5
 _LEVEL = 0.12  # of an edge: a stated cube that is this near a whole number of edges high stands on others
+_WINDOW_REACH = 1.3  # times the window: where a peak's weight has fallen to 0, so that one at its end still counts
+_AMPLE_PIECES = 3  # of half a side; with fewer, its error grows
+_SHORTFALL_ERROR = 0.3  # of what the stated cubes' heights all lack: the more that is, the less they are trusted
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,7 @@ class Readings:
         below, at, above = strengths[:, :-2], strengths[:, 1:-1], strengths[:, 2:]
         places = steps + (above - below) / (2 * np.maximum(2 * at - above - below, 1e-9))
         astray = places if around is None else places - (means @ around)[:, None]
-        worths = at * (at > below) * (at >= above) * np.maximum(1 - (astray / (1.3 * window)) ** 2, 0)
+        worths = at * (at > below) * (at >= above) * np.maximum(1 - (astray / (_WINDOW_REACH * window)) ** 2, 0)
         best = worths.argmax(axis=1)
         kept = np.flatnonzero(worths[np.arange(len(best)), best] > _LEAST_STRENGTH)
         means, firsts, best = means[kept], firsts[kept], best[kept]
@@ -60,7 +63,7 @@ class Readings:
         points_px = means @ profiles.points_px + step_px * places[kept, best, None]
         inverses = np.reshape([each.inverse_matrix for each in images], (-1, 3, 3))[image]
         errors = _EDGE_ERROR_STEPS * np.sqrt(0.5 + 2 / at[kept, best] ** 2) * np.where(on_top, 1, _BASE_ERROR)
-        errors *= np.sqrt(np.maximum(3 / counts[kept], 1))
+        errors *= np.sqrt(np.maximum(_AMPLE_PIECES / counts[kept], 1))
         return cls(
             np.array([each.index for each in images], int)[image],
             (inverses @ np.column_stack([points_px, np.ones(len(image))])[..., None])[..., 0],
@@ -116,7 +119,7 @@ def prisms_block(
     short_mm = float(np.median(shorts_mm))
     spread_mm = (
         (_STATED_TOP_ERROR_MM + rescaling * _RESCALING_MM)
-        + 0.3 * abs(short_mm)
+        + _SHORTFALL_ERROR * abs(short_mm)
         + np.median(np.abs(shorts_mm - short_mm))
     )
     for prism, first in zip(() if held else prisms, starts, strict=False):
@@ -146,7 +149,7 @@ def nudge_mm(prism: Prism, readings: Readings, pose: Pose, play_rad: float) -> t
     """The small shift that fits a prism best to its readings in one view, whose rays may all be ``play_rad`` out."""
     lines, spoke = readings.constraints(prism, 0), prism.centre_mm - pose[:3, 3]
     rays, range_mm = lines.ray @ pose[:3, :3].T, np.linalg.norm(spoke)
-    leans = rays[:, :2] / np.minimum(rays[:, 2:], -1e-2)
+    leans = rays[:, :2] / np.minimum(rays[:, 2:], -LEAST_RAY_DESCENT)
     gaps_mm = (lines.normal * (pose[:2, 3] + leans * (lines.z_mm - pose[2, 3])[:, None])).sum(axis=1) - lines.reach_mm
     planes = np.column_stack([lines.normal, -(lines.normal * leans).sum(axis=1)])
     errors_mm = np.linalg.norm(planes, axis=1) * range_mm * np.hypot(lines.error_rad, play_rad / 2)

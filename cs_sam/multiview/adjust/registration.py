@@ -16,6 +16,10 @@ _LEAST_MATCHES = 10  # in a view
 _LEAST_TRACKED_QUALITY = 0.55
 _CLOSE_RAD = 0.007  # between the rays of one thing, with good poses
 _CLEARLY_MORE = 1.25
+_MATCH_LENIENCE = 40  # times the usual residual: before any adjustment, true matches are many pixels out
+_LOOSE_LENIENCE = 8  # the same for silhouettes that were linked loosely, whose own errors are larger
+_SILHOUETTE_ERROR_FACTOR = 2  # times the standard error of a base's height, which takes the tangents as independent
+_LEAST_BASE_ERROR_MM = 2  # is added, however many views there are
 
 
 def register_by_texture(rig: Rig, matches: Landmarks, views: int) -> Landmarks | None:
@@ -24,7 +28,7 @@ def register_by_texture(rig: Rig, matches: Landmarks, views: int) -> Landmarks |
     if _tied(rig, matches).sum() <= views / 2:
         return None
     before = rig.state
-    misses = adjust(rig, [matches.block(rig)], rounds=7, lenience=40).misses[0]
+    misses = adjust(rig, [matches.block(rig)], rounds=7, lenience=_MATCH_LENIENCE).misses[0]
     fitting = np.abs(misses).reshape(-1, 2).max(axis=1) < _MOST_MISS
     tied = _tied(rig, matches := matches.only(fitting))
     if fitting.mean() < _LEAST_TRUE_MATCHES or tied.sum() <= views / 2:
@@ -40,7 +44,7 @@ def register_by_silhouettes(rig: Rig, silhouettes: Sequence[Silhouette], *, regi
     crisp = [each for each in silhouettes if each.quality > _LEAST_TRACKED_QUALITY]
     tracks, before = link(crisp, _CLOSE_RAD), rig.state
     if not registered and (loose := link(crisp, MOST_POSE_ERROR_RAD / 3)):
-        adjust(rig, [centres_of(loose).block(rig)], rounds=6, lenience=8)
+        adjust(rig, [centres_of(loose).block(rig)], rounds=6, lenience=_LOOSE_LENIENCE)
         if _support(closer := link(crisp, _CLOSE_RAD)) > _CLEARLY_MORE * _support(tracks):
             tracks = closer
         else:
@@ -60,7 +64,9 @@ def register_by_silhouettes(rig: Rig, silhouettes: Sequence[Silhouette], *, regi
     )
     bases = np.column_stack([centres_mm[:, :2], [each.base_mm for each in tracks]])
     # SAM's error is much the same all round a silhouette, so it does not average out.
-    errors_mm = 2 * fit.errors_of(np.arange(len(tracks)) * TERMS + TERMS - 2) + 2
+    errors_mm = (
+        _SILHOUETTE_ERROR_FACTOR * fit.errors_of(np.arange(len(tracks)) * TERMS + TERMS - 2) + _LEAST_BASE_ERROR_MM
+    )
     plane = likeliest_plane(bases, errors_mm, weights)
     tables_mm = bases[:, :2] @ plane[:2] + plane[2]
     if not rig.settled and np.median(np.abs(tables_mm)) > np.median([each.size_mm for each in tracks]) / 2:

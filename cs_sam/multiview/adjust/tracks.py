@@ -16,6 +16,10 @@ _LEAST_AFFINITY = 0.15
 _NORMALS = directions(np.arange(12) * np.pi / 6)
 _LEAST_DESCENT = 0.25  # of a ray; a flatter view says little of the outline
 _FREE_MM = 100.0
+_CENTRE_ERROR = 0.01  # of a silhouette's width, since its middle is not quite that of its part
+_NEAREST_MM = 50  # rays that meet nearer to a camera do so by chance
+_PARALLEL = 1e-4  # one less the cosine of 0.8 degrees: rays that are closer tell no depth
+_PAIR_SLACK = 1.5  # times the tolerance, for a pair that only proposes a point; the affinity judges it
 
 
 @dataclass(eq=False)
@@ -77,7 +81,7 @@ def centres_of(tracks: Sequence[Track]) -> Landmarks:
         np.array([number for number, _ in seen]),
         np.array([each.image.index for _, each in seen]),
         np.array([each.image.slopes(each.centre_px) for _, each in seen]),
-        np.array([(each.error_px + 0.01 * each.polygon.area**0.5) / each.image.focal_px for _, each in seen]),
+        np.array([(each.error_px + _CENTRE_ERROR * each.polygon.area**0.5) / each.image.focal_px for _, each in seen]),
     )
 
 
@@ -98,8 +102,8 @@ def link(silhouettes: Sequence[Silhouette], tolerance_rad: float) -> list[Track]
     along_a, along_b = (between * rays[a]).sum(axis=1), (between * rays[b]).sum(axis=1)
     depth_a, depth_b = np.array([along_a - cos * along_b, cos * along_a - along_b]) / np.maximum(1 - cos**2, 1e-9)
     ends = origins[a] + rays[a] * depth_a[:, None], origins[b] + rays[b] * depth_b[:, None]
-    meet = (np.minimum(depth_a, depth_b) > 50) & (cos < 1 - 1e-4)
-    meet &= np.linalg.norm(ends[0] - ends[1], axis=1) < 1.5 * tolerance_rad * (depth_a + depth_b)
+    meet = (np.minimum(depth_a, depth_b) > _NEAREST_MM) & (cos < 1 - _PARALLEL)
+    meet &= np.linalg.norm(ends[0] - ends[1], axis=1) < _PAIR_SLACK * tolerance_rad * (depth_a + depth_b)
     a, b, points = a[meet], b[meet], (ends[0][meet] + ends[1][meet]) / 2
     sizes_mm = np.sqrt(widths_rad[a] * depth_a[meet] * widths_rad[b] * depth_b[meet])
 

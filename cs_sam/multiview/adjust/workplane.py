@@ -25,6 +25,16 @@ _NEAR_MM, _MOST_UNDER = 4.0, 0.08
 _TRIALS = 400
 _DEPTHS = np.linspace(0.02, 3, 300)  # under a top, in widths of its part
 _LEAST_BASE = 0.25  # the strength by which a base's edge stands out
+_USUAL_RESIDUAL = 0.4  # standard deviations: if the median is less, the matches are better than was expected
+_BACKGROUND_DEPTHS = 41  # of those depths, over which the mean strength is taken away, so that only a peak is left
+_STATED_SIDES = 0.08  # of the edge: a top that is this near the stated size is taken for a cube's
+_STATED_WEIGHT = 0.5  # of the base that such a cube implies, beside 1 for a base that shows clearly
+_LEVEL_TRIALS = 40  # planes without slope, each through one point, for when the points lie in a line
+_UNDER_COST = 0.5  # of a point's weight, if it lies under the plane, where nothing can be
+_UNDER_ERRORS = 3  # standard deviations, from which on it does
+_SLOPE_COST = 8  # in points, for a slope of 1: of two planes that fit alike, the more level wins
+_SLOPE_DAMPING = 400  # one over the square of 0.05: the slope stays as it is unless the points tell it
+_SILHOUETTE_MARGIN_PX = 10  # a match this near a silhouette may be on the part's edge
 
 
 def table_by_texture(rig: Rig, matches: Landmarks, silhouettes: Sequence[Silhouette]) -> Landmarks | None:
@@ -55,7 +65,9 @@ def _table_of(rig: Rig, matches: Landmarks, points_mm: Floats, errors_mm: Floats
     move_workplane(rig, plane)
     table = matches.only((flat & (bare | (errors_mm < 2 * FLAT_MM)))[matches.point])
     misses = adjust(rig, [table.block(rig, on_table=True), matches.block(rig)], rounds=3).misses[0]
-    return replace(table, error_rad=table.error_rad * np.clip(np.median(np.abs(misses)) / 0.4, _SHARPEST, 1))
+    return replace(
+        table, error_rad=table.error_rad * np.clip(np.median(np.abs(misses)) / _USUAL_RESIDUAL, _SHARPEST, 1)
+    )
 
 
 def table_by_bases(rig: Rig, prisms: Sequence[Prism], images: Sequence[PosedImage], edge_mm: float | None) -> None:
@@ -64,11 +76,11 @@ def table_by_bases(rig: Rig, prisms: Sequence[Prism], images: Sequence[PosedImag
     for prism in prisms:
         heights_mm = prism.top_mm - _DEPTHS * prism.area_mm2**0.5
         strengths, errors_mm = down_the_sides(prism, views_of(prism, images), heights_mm)
-        strengths -= cv2.blur(strengths[None], (41, 1))[0]
+        strengths -= cv2.blur(strengths[None], (_BACKGROUND_DEPTHS, 1))[0]
         if strengths[best := strengths.argmax()] > _LEAST_BASE:
             rows.append([*prism.box[:2], heights_mm[best], errors_mm, min(strengths[best], 1)])
-        if edge_mm and np.abs(prism.box[2:4] / edge_mm - 1).max() < 0.08:
-            rows.append([*prism.box[:2], prism.top_mm - edge_mm, 1, 0.5])
+        if edge_mm and np.abs(prism.box[2:4] / edge_mm - 1).max() < _STATED_SIDES:
+            rows.append([*prism.box[:2], prism.top_mm - edge_mm, 1, _STATED_WEIGHT])
     if rows:
         found = np.array(rows)
         move_workplane(rig, likeliest_plane(found[:, :3], found[:, 3], found[:, 4]))
@@ -80,16 +92,17 @@ def likeliest_plane(points_mm: Floats, errors_mm: Floats, weights: Floats) -> Fl
     design = np.column_stack([points_mm[:, :2] - middle_mm, np.ones(len(points_mm))])
     triples = rng.choice(len(points_mm), (_TRIALS, 3), p=weights / weights.sum())
     planes = (np.linalg.pinv(design[triples]) @ points_mm[triples, 2:])[..., 0]
-    planes = np.vstack([planes, points_mm[triples[:40, 0], 2:] * [0, 0, 1]])
+    planes = np.vstack([planes, points_mm[triples[:_LEVEL_TRIALS, 0], 2:] * [0, 0, 1]])
     slopes = np.linalg.norm(planes[:, :2], axis=1)
     above = (points_mm[:, 2] - planes @ design.T) / errors_mm
-    support = (np.exp(-(above**2) / 4) - 0.5 * (above < -3)) @ weights
-    best = np.where(slopes < _MOST_SLOPE, support - 8 * slopes * np.median(weights), -np.inf).argmax()
+    support = (np.exp(-(above**2) / 4) - _UNDER_COST * (above < -_UNDER_ERRORS)) @ weights
+    best = np.where(slopes < _MOST_SLOPE, support - _SLOPE_COST * slopes * np.median(weights), -np.inf).argmax()
     plane: Floats = planes[best]
     for _ in range(3):
         trust = weights * np.exp(-(((points_mm[:, 2] - design @ plane) / errors_mm) ** 2) / 8) / errors_mm**2
         plane = plane + np.linalg.solve(
-            design.T * trust @ design + np.diag([400, 400, 1e-9]), design.T * trust @ (points_mm[:, 2] - design @ plane)
+            design.T * trust @ design + np.diag([_SLOPE_DAMPING, _SLOPE_DAMPING, 1e-9]),
+            design.T * trust @ (points_mm[:, 2] - design @ plane),
         )
     return np.append(plane[:2], plane[2] - plane[:2] @ middle_mm)
 
@@ -113,5 +126,5 @@ def _on_bare_table(points_mm: Floats, silhouettes: Sequence[Silhouette]) -> Bool
         points_px = image.project(points_mm)
         seen |= image.holds(points_px)
         shapes = shapely.STRtree([each.polygon for each in silhouettes if each.image is image])
-        covered[shapes.query(shapely.points(points_px), "dwithin", 10)[0]] = True
+        covered[shapes.query(shapely.points(points_px), "dwithin", _SILHOUETTE_MARGIN_PX)[0]] = True
     return seen & ~covered

@@ -20,6 +20,11 @@ _AMPLE_WORTH, _LEAST_INTEREST = 4.0, 0.3  # as many views from straight above, a
 _STEEP = 0.65
 _BORDER = 0.1  # of an image: the top of a part that stands there is cut off
 _GOOD_BASELINE = 0.15  # of the distance
+_MOST_NEARNESS = 1.2  # what a view gains at most by being closer than usual
+_HALF_CELL = 0.51  # a little over a half, so that neighbouring cells merge
+_SIMPLIFY_CELLS = 0.7  # smooths the steps of the grid away
+_SPARE_GAIN = 0.03  # what a view is worth for places that have enough views: it breaks ties
+_LEAST_APART = 0.05  # of its gain, that a view keeps when it stands where a chosen one does
 
 
 class Ground:
@@ -51,7 +56,11 @@ class Ground:
         shares = local[..., :2] / (sizes_px[:, None] * np.maximum(local[..., 2:], 1))
         self._inner = (np.abs(shares - 0.5) < 0.5 - _BORDER).all(axis=2) & inside
         ranges_mm = np.linalg.norm(spokes, axis=2)
-        worths = inside * (-spokes[..., 2] / ranges_mm).clip(0) ** 2 * np.minimum(self.distance_mm / ranges_mm, 1.2)
+        worths = (
+            inside
+            * (-spokes[..., 2] / ranges_mm).clip(0) ** 2
+            * np.minimum(self.distance_mm / ranges_mm, _MOST_NEARNESS)
+        )
         centred = self.cameras_mm - self.cameras_mm.mean(axis=0)
         counts = inside.sum(axis=0).clip(1)
         variances = (centred**2).sum(axis=1) @ inside / counts - ((centred.T @ inside / counts) ** 2).sum(axis=0)
@@ -80,8 +89,8 @@ class Ground:
 
     def region(self, places: Bools) -> shapely.Geometry:
         """The cells round some places."""
-        corners = self.places_mm[places, :2] + np.array([-0.51, 0.51])[:, None, None] * self.cell_mm
-        return shapely.union_all(shapely.box(*corners[0].T, *corners[1].T)).simplify(0.7 * self.cell_mm)
+        corners = self.places_mm[places, :2] + np.array([-_HALF_CELL, _HALF_CELL])[:, None, None] * self.cell_mm
+        return shapely.union_all(shapely.box(*corners[0].T, *corners[1].T)).simplify(_SIMPLIFY_CELLS * self.cell_mm)
 
     def shown_by(self, image: PosedImage, xyxy_px: Floats) -> Bools:
         points_px = image.project(self.places_mm)
@@ -107,12 +116,12 @@ class Ground:
             needed = (
                 self.gains(wanted) if not keys else (self.worths * self._inner) @ wanted / _PLACES_ACROSS**2 * apart
             )
-            gains = needed + 0.03 * self.gains(patch * self.interest) * apart
+            gains = needed + _SPARE_GAIN * self.gains(patch * self.interest) * apart
             if gains.max() <= 0 or (len(keys) >= _LEAST_KEYS and needed.max() < _LEAST_GAIN):
                 break
             keys.append(int(gains.argmax()))
             looks += self._inner[keys[-1]]
             baselines = np.linalg.norm(self.cameras_mm - self.cameras_mm[keys[-1]], axis=1) / self.distance_mm
-            apart = np.minimum(apart, 0.05 + baselines / _GOOD_BASELINE)
+            apart = np.minimum(apart, _LEAST_APART + baselines / _GOOD_BASELINE)
             apart[keys[-1]] = 0
         return keys

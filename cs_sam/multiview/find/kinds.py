@@ -17,6 +17,16 @@ _MOST_LEVELS, _MOST_IN_A_BLOCK = 3, 60
 _SAME_SIDE, _SAME_TOP = 0.09, 0.18  # of a side, and of a height
 _COMMON = 5  # members
 _RIM_KINDS, _ROUNDS = 2, 3
+_SAME_RIM_TOP_FACTOR = 1.2  # times the tolerance of a height, which few views tell less well
+_FEW_VIEWS = 0.5  # the share of the key views that hold a top whole, up to which it is seen by few
+_PIECE_AREA = 0.85  # of the common kind's area; what is smaller may be a piece of one
+_LEAST_TILES = 1.5  # between one piece and two
+_SEVERAL_AREA = 1.7  # times a shape's area: room for two, less the error of the outline
+_SEARCH_MARGIN = 0.3  # of a shape's radius, round a rough outline
+_LEAST_ROOM = 0.7  # of a shape's area; a smaller region is not searched
+_LEAST_IN_ROOM = 0.3  # of a guess beside a member, that must lie on something unexplained
+_SAME_GUESS_MM = 1.5  # guesses that are closer would snap to the same fit
+_MOST_TAKEN = 0.15  # of a guess, that may lie on sure members, since neighbours touch
 
 
 class Loose(NamedTuple):
@@ -64,8 +74,8 @@ def set_pieces_aside(survey: Survey) -> None:
         return
     for each in (each for kind in kinds if len(kind) == 1 and not kind[0].edge_mm for each in kind):
         whole = held_by(survey.images, project_all(survey.images, each.at(each.top_mm))).all(axis=1)
-        level = abs(each.top_mm / common[0].top_mm - 1) < 1.2 * _SAME_TOP
-        if level and whole.mean() <= 0.5 and each.area_mm2 < 0.85 * common[0].area_mm2:
+        level = abs(each.top_mm / common[0].top_mm - 1) < _SAME_RIM_TOP_FACTOR * _SAME_TOP
+        if level and whole.mean() <= _FEW_VIEWS and each.area_mm2 < _PIECE_AREA * common[0].area_mm2:
             survey.prisms.remove(each)
             survey.glimpses.append(each)
 
@@ -74,7 +84,7 @@ def _tiles(piece: Prism, whole: Prism) -> bool:
     """Whether a prism may be several of a commoner kind that stand flush. Then it is no shape to look for."""
     counts = np.sort(whole.box[2:4]) / np.sort(piece.box[2:4])
     same = np.abs(np.append(counts / np.rint(counts).clip(1), whole.height_mm / piece.height_mm) - 1) < _SAME_SIDE
-    return bool(same.all() and counts.prod() > 1.5)
+    return bool(same.all() and counts.prod() > _LEAST_TILES)
 
 
 def _propose(
@@ -87,7 +97,7 @@ def _propose(
         for each in loose
         if abs(each.top_mm - shape.top_mm) < 1 + _SAME_TOP * height_mm
         and (size := each.outline.area / shape.area_mm2) < _MOST_IN_A_BLOCK
-        and (each.fellows < len(kind) or size > 1.7)
+        and (each.fellows < len(kind) or size > _SEVERAL_AREA)
         and not (each.prism in kind and each.fellows)
     ]
     if not open_:
@@ -96,23 +106,29 @@ def _propose(
     if searching:
         # The shape of a single part is not worth a search in every larger one.
         wanted = [each.outline for each in open_ if len(kind) > 1 or shape.edge_mm or not each.fellows]
-        for piece in shapely.get_parts((shapely.union_all(wanted) & survey.region).buffer(0.3 * shape.radius_mm)):
-            if piece.area > 0.7 * shape.area_mm2:
+        for piece in shapely.get_parts(
+            (shapely.union_all(wanted) & survey.region).buffer(_SEARCH_MARGIN * shape.radius_mm)
+        ):
+            if piece.area > _LEAST_ROOM * shape.area_mm2:
                 survey.match(shape, shape.top_mm, piece)
     if len(shape.corners) == 4:
         guesses = [one for each in open_ if each.prism for one in _flush_with(each.prism, shape)]
         guesses += [
-            one for each in kind for one in _beside(each, shape) if (one.polygon & room).area > 0.3 * shape.area_mm2
+            one
+            for each in kind
+            for one in _beside(each, shape)
+            if (one.polygon & room).area > _LEAST_IN_ROOM * shape.area_mm2
         ]
         taken = shapely.union_all(
             [each.polygon for each in kind if is_sure(each) and abs(each.top_mm - shape.top_mm) < height_mm / 2]
         )
         for guess in guesses:
             new = all(
-                np.abs(np.append(one.centre_mm - guess.centre_mm, one.radius_mm - guess.radius_mm)).max() > 1.5
+                np.abs(np.append(one.centre_mm - guess.centre_mm, one.radius_mm - guess.radius_mm)).max()
+                > _SAME_GUESS_MM
                 for one in tried
             )
-            if new and (guess.polygon & taken).area < 0.15 * shape.area_mm2:
+            if new and (guess.polygon & taken).area < _MOST_TAKEN * shape.area_mm2:
                 tried.append(guess)
                 survey.attempt(guess)
 

@@ -23,6 +23,10 @@ _STEEPEST_LEAN = 1.2
 _MOST_SLENDER = 3
 _MOST_LOOKS = 2
 _CELL_PX = 6
+_AT_PRISM_DIVISOR = 3  # a leftover within a third of its radius of a prism is that prism
+_MOST_EXPLAINED = 0.3  # of a weak candidate's area; if prisms cover more, it is one of them
+_LEAST_BLOB_CELLS = 12  # smaller blobs are specks
+_COLOUR_NOISE = 0.05  # in log levels: colours this close are the same, however near the table's they are
 
 
 class Place(NamedTuple):
@@ -61,7 +65,11 @@ def leftovers_of(survey: Survey, stations: Sequence[Station]) -> list[Unfitted]:
 def still_open(unfitted: Sequence[Unfitted], prisms: Sequence[Prism]) -> list[Unfitted]:
     """Without those that are at a prism after all."""
     tree = shapely.STRtree([each.polygon for each in prisms])
-    return [e for e in unfitted if not len(tree.query(shapely.Point(e.x_mm, e.y_mm), "dwithin", e.radius_mm / 3))]
+    return [
+        e
+        for e in unfitted
+        if not len(tree.query(shapely.Point(e.x_mm, e.y_mm), "dwithin", e.radius_mm / _AT_PRISM_DIVISOR))
+    ]
 
 
 def _places(survey: Survey) -> Iterator[Place]:
@@ -71,7 +79,9 @@ def _places(survey: Survey) -> Iterator[Place]:
             yield Place(raised.outline, raised.top_mm, raised.seen_in)
     found = shapely.union_all([each.polygon for each in survey.prisms])
     for prism in survey.glimpses:
-        if (prism.polygon & found).area < 0.3 * prism.area_mm2 and (views := views_of(prism, survey.images)):
+        if (prism.polygon & found).area < _MOST_EXPLAINED * prism.area_mm2 and (
+            views := views_of(prism, survey.images)
+        ):
             yield Place(prism.polygon, prism.top_mm, views[0])
     known = survey.outlined()
     for each in survey.unexplained():
@@ -91,7 +101,7 @@ def _blots(survey: Survey) -> Iterator[Place]:
             hull = np.rint(prism.silhouette_px(image) / _CELL_PX).astype(np.int32)
             cv2.polylines(cv2.fillPoly(like, [hull], 0), [hull], True, 0, 3)
         for contour in cv2.findContours(like, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-            if cv2.contourArea(contour) > 12:
+            if cv2.contourArea(contour) > _LEAST_BLOB_CELLS:
                 outline = shapely.Polygon(contour[:, 0] * _CELL_PX)
                 yield from _lookalikes(survey, Silhouette(image, outline, 0, True, _CELL_PX), known)
 
@@ -114,7 +124,7 @@ def _lookalikes(survey: Survey, silhouette: Silhouette, known: Sequence[tuple[Si
 
 
 def _same_colour(colours: Floats, colour: Floats) -> np.ndarray:
-    return np.asarray(np.linalg.norm(colours - colour, axis=-1) < _SAME_COLOUR * np.linalg.norm(colour) + 0.05)
+    return np.asarray(np.linalg.norm(colours - colour, axis=-1) < _SAME_COLOUR * np.linalg.norm(colour) + _COLOUR_NOISE)
 
 
 def _apart(places: Sequence[Place]) -> list[Place]:

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from woodencube.cs_sam.multiview.find.silhouettes import largest_polygon
-from woodencube.cs_sam.multiview.fit.plateau import Plateau, agreement_at
+from woodencube.cs_sam.multiview.fit.plateau import TEXTURED_TRUST, Plateau, agreement_at
 from woodencube.cs_sam.multiview.fit.snapping import views_of
 from woodencube.cs_sam.multiview.fit.sweep import likely_heights
 from woodencube.cs_sam.multiview.posed import Grid, PosedImage
@@ -20,6 +20,8 @@ _CELL_PX, _MOST_CELLS = 2.5, 700**2
 _BLUR_CELLS, _LEAST_CELLS_WIDE = 9, 11
 _TEXTURED, _DISAGREEING = 0.25, 0.32  # the usual correlation on the table, and a share of that
 _MOST_PLACES = 40
+_TABLE_PERCENTILE = 75  # of the agreement: above the median, since parts cover some of the table
+_LEAST_CAMERA_HEIGHT = 1.5  # times a top's: from lower down, what it hides reaches too far
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class TableMap:
         )
         inside = cv2.erode(inside.astype(np.uint8), np.ones((_BLUR_CELLS,) * 2, np.uint8)) > 0
         agreement = cv2.blur(products / np.maximum(counts * (counts - 1), 1), (_BLUR_CELLS,) * 2)
-        usual = np.percentile(agreement[inside][::7], 75) if inside.any() else 0
+        usual = np.percentile(agreement[inside][::7], _TABLE_PERCENTILE) if inside.any() else 0
         self.textured = bool(usual > _TEXTURED)
         self._covered = inside & (agreement < _DISAGREEING * usual) & self.textured
 
@@ -59,7 +61,7 @@ class TableMap:
         """What is left when the ground that these prisms hide from any view is taken away."""
         cameras_mm, hidden = np.array([each.position_mm for each in self._images]), []
         for prism in prisms:
-            views = cameras_mm[cameras_mm[:, 2] > 1.5 * prism.top_mm, None]
+            views = cameras_mm[cameras_mm[:, 2] > _LEAST_CAMERA_HEIGHT * prism.top_mm, None]
             shadows = views[..., :2] + (prism.corners - views[..., :2]) * views[..., 2:] / (
                 views[..., 2:] - prism.top_mm
             )
@@ -78,7 +80,7 @@ class TableMap:
             rough = Prism(views[0].lay(points_px, top_mm), 0, top_mm, self._z_mm)
             if (
                 top_mm > self._z_mm + LEAST_STEP_MM * bool(self._z_mm)
-                and (plateau := Plateau.round(rough, views)).trust > 0.5
+                and (plateau := Plateau.round(rough, views)).trust > TEXTURED_TRUST
             ):
                 outline = largest_polygon(plateau.extent(rough))
                 return Raised(outline if outline.area else rough.polygon, top_mm, self._z_mm, views[0])

@@ -21,6 +21,7 @@ _CLEAR, _SAME_WIDTH = 1.3, 0.025
 _MOST_IN_A_ROW, _ASTRAY_MM = 6, 0.8
 _SHARE = 45  # per cent of its length that a seam may lack, as where a groove crosses it
 _LEAST_PIECE = 0.12  # of the top's area
+_HALF_LENGTH = 0.48  # of a side, that is sampled to either side of the middle: just short of the ends
 
 
 def pieces_of(prism: Prism, images: Sequence[PosedImage], known_mm: Floats) -> list[Prism]:
@@ -59,7 +60,11 @@ def _seams_mm(
     """How far from the centre they lie, along the first of the two sides of the prism's box."""
     width_mm = float(np.hypot(*across_mm))
     shares = np.linspace(-0.5, 0.5, int(np.clip(width_mm / pixel_mm, 8 * _HALF_WIDTH, _MOST_ACROSS)))
-    places_mm = prism.box[:2] + np.linspace(-0.48, 0.48, _ALONG)[:, None, None] * along_mm + shares[:, None] * across_mm
+    places_mm = (
+        prism.box[:2]
+        + np.linspace(-_HALF_LENGTH, _HALF_LENGTH, _ALONG)[:, None, None] * along_mm
+        + shares[:, None] * across_mm
+    )
     points_px = project_all(views, np.insert(places_mm, 2, prism.top_mm, axis=2))
     strips = [sample(each.pixels, px[..., 0], px[..., 1]) for each, px in zip(views, points_px, strict=True)]
     grey = np.median([log_grey(each) for each in strips], axis=0)

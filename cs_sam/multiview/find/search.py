@@ -32,6 +32,7 @@ _LEAST_LOOKS, _MOST_LOOKS, _LEAST_GAIN = 2, 8, 0.2  # of a field
 _AMPLE_GAIN, _MOST_TILES = 0.45, 20
 _LEAST_PATCH = 0.05  # of a field
 _SMALL_SHARE = 1 / 25  # of a window's side: SAM outlines smaller parts badly
+_LARGE_FACTOR = 3  # times that width: a silhouette this large shows that the scale suits SAM
 
 
 @dataclass(eq=False)
@@ -163,7 +164,7 @@ def _too_small(survey: Survey, window: Window) -> bool:
     """Whether the parts are too small for SAM at this window's scale. If it shows nothing large, they may be."""
     sizes_px = [each.area_mm2**0.5 / window.image.pixel_mm(each.centre_mm) for each in survey.sure]
     if not sizes_px and any(
-        each.polygon.area > (3 * _SMALL_SHARE) ** 2 * np.prod(window.xyxy_px[2:] - window.xyxy_px[:2])
+        each.polygon.area > (_LARGE_FACTOR * _SMALL_SHARE) ** 2 * np.prod(window.xyxy_px[2:] - window.xyxy_px[:2])
         for each in window.silhouettes
     ):
         return False

@@ -25,6 +25,13 @@ _KIN_MERIT, _AREA_MERIT = 0.25, 0.2
 _TOUCH = (0.5, 0.015)  # millimetres and a share of its width, by which a fit may reach into its neighbour
 _STATED_STEP = 0.8  # of its edge, by which a stated cube must top what it stands on
 _SAME_SIZE, _SAME_HEIGHT, _SAME_FILL = (0.8, 0.03), (2.0, 0.06), 0.06  # millimetres, and a share
+_KNOWN_SHAPE = 0.5  # the shape prior from which on a shape counts as known
+_INSIDE = 0.95  # of the smaller outline, that lies in the larger if that holds it whole
+_SAME_LEVEL = 0.75  # of the higher top; a lower one is a part under it, and no other fit of it
+_BESIDE_FACTOR = 3  # times the greatest overlap, if only the rims meet, as those of thin parts do
+_MOST_SHARED_RIM = 0.4  # of an outline, that may run along that of a thin part under it
+_TWO_CUBES = 1.5  # of the edge: between the heights of one cube and of two
+_HEIGHT_DISCOUNT = 3  # heights are less exact than sides, so they count this many times less
 
 
 def select(candidates: Sequence[Prism], least: float = LEAST_QUALITY) -> list[Prism]:
@@ -38,15 +45,15 @@ def select(candidates: Sequence[Prism], least: float = LEAST_QUALITY) -> list[Pr
 
     # Of several fits of one thing, the one that shows best stays. Its being larger hardly counts.
     smaller = np.where(areas[upper] < areas[lower], upper, lower)
-    inside = (kinship[smaller] > 0.5) & (shared > 0.95 * areas[smaller])
+    inside = (kinship[smaller] > _KNOWN_SHAPE) & (shared > _INSIDE * areas[smaller])
     same = shared > np.where(inside, _SAME_KNOWN, _SAME_THING) * np.maximum(areas[upper], areas[lower])
-    same &= tops_mm[lower] > 0.75 * tops_mm[upper]
+    same &= tops_mm[lower] > _SAME_LEVEL * tops_mm[upper]
     worths = merits + _KIN_MERIT * kinship + _AREA_MERIT * np.log(areas)
     beaten = np.isin(np.arange(len(prisms)), np.where(worths[upper] > worths[lower], lower, upper)[same])
 
     cores = shapely.buffer(polygons, -_TOUCH[0] - _TOUCH[1] * np.sqrt(areas), quad_segs=1)
     beside = ~shapely.intersects(cores[upper], cores[lower])
-    beside &= shared < 3 * _MOST_OVERLAP * np.minimum(areas[upper], areas[lower])
+    beside &= shared < _BESIDE_FACTOR * _MOST_OVERLAP * np.minimum(areas[upper], areas[lower])
     least_mm = np.maximum(LEAST_STEP_MM + _SAME_HEIGHT[1] * tops_mm[lower], _STATED_STEP * edges_mm[upper])
     stacked = (tops_mm[upper] - tops_mm[lower] > least_mm) & (shared < _MOST_COVERED * areas[lower])
     # The outline of something thin easily takes in the base of a neighbour, and then seems to carry it.
@@ -54,7 +61,7 @@ def select(candidates: Sequence[Prism], least: float = LEAST_QUALITY) -> list[Pr
     rims = shapely.buffer(shapely.boundary(polygons[lower[thin]]), _RIM_MM, quad_segs=1)
     stacked[thin] = shapely.length(
         shapely.intersection(shapely.boundary(polygons[upper[thin]]), rims)
-    ) < 0.4 * shapely.length(polygons[upper[thin]])
+    ) < _MOST_SHARED_RIM * shapely.length(polygons[upper[thin]])
     rivals = ~beside & ~stacked & ~beaten[upper] & ~beaten[lower]
     weights = areas**_AREA_POWER * np.interp(merits, *_WORTHS) * (1 + _KIN_BONUS * kinship)
     return rested([prisms[index] for index in best_packing(weights, upper[rivals], lower[rivals]) if not beaten[index]])
@@ -90,7 +97,7 @@ def rested(prisms: Sequence[Prism]) -> list[Prism]:
         np.maximum.at(bases_mm, upper[carries], tops_mm[lower[carries]])
     edges_mm = np.array([each.edge_mm or np.inf for each in prisms])
     # A stated cube that is too high for what shows under it hides others of its kind.
-    bases_mm = np.where(tops_mm - bases_mm > 1.5 * edges_mm, tops_mm - edges_mm, bases_mm)
+    bases_mm = np.where(tops_mm - bases_mm > _TWO_CUBES * edges_mm, tops_mm - edges_mm, bases_mm)
     return [replace(each, base_mm=float(base_mm)) for each, base_mm in zip(prisms, bases_mm, strict=True)]
 
 
@@ -112,7 +119,7 @@ def kinds_of(prisms: Sequence[Prism]) -> list[list[Prism]]:
     while left.any():
         members = np.flatnonzero(left & (votes[(votes @ left * left).argmax()] > 0))
         kind = [prisms[index] for index in members.tolist()]
-        sizes = np.array([[*np.sort(each.box[2:4]), each.height_mm / 3] for each in kind])
+        sizes = np.array([[*np.sort(each.box[2:4]), each.height_mm / _HEIGHT_DISCOUNT] for each in kind])
         oddness = np.abs(sizes - np.median(sizes, axis=0)).sum(axis=1) + [len(e.corners) - merit(e) for e in kind]
         kinds.append([kind[index] for index in oddness.argsort().tolist()])
         left[members] = False

@@ -32,6 +32,15 @@ _HUE = np.array([[0.2, 1.5, 0], [0.2, -1.5, 1.5], [0.2, 0, -1.5]])  # light and 
 _OTHER_HUE = 0.35
 _TILE = 0.56
 _RIM_CELLS = 2  # round a mask, in which its part's edge and shadow make the table look unusual
+_SURROUND_PERCENTILE = 10  # of the contrast with the table round a hole: nearly all of its rim must differ
+_HOLE_CONTRAST = 1.5  # times the hole's own contrast with the table
+_SALIENCY_PERCENTILES = [10, 99]  # which become 0 and 1, so that single cells do not set the scale
+_TRIED_CELLS = 3  # the radius round a prompt in which no other is put
+_AMPLE_DEPTH_CELLS = 4  # inside what is waiting; deeper is no better for a prompt
+_LEAST_DEPTH_CELLS = 1.5  # a prompt on the very rim may miss
+_VERY_SALIENT = 0.75  # such cells are prompted even inside a mask of the table
+_ONE_PIECE = 0.85  # of a mask's area, that its largest piece must have
+_SIMPLIFY_CELLS = 0.7  # smooths the steps of the grid away
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +76,8 @@ class Silhouette:
         points_px = shapely.get_coordinates(ring.interpolate(np.arange(12) / 12, normalized=True))
         if not self.image.holds(points_px).all():
             return None
-        beside = np.percentile(np.linalg.norm(self._colours(points_px.astype(int)), axis=1), 10)
-        return points_px[0] if beside > max(_UNLIKE_THE_TABLE, 1.5 * np.linalg.norm(self.colour)) else None
+        beside = np.percentile(np.linalg.norm(self._colours(points_px.astype(int)), axis=1), _SURROUND_PERCENTILE)
+        return points_px[0] if beside > max(_UNLIKE_THE_TABLE, _HOLE_CONTRAST * np.linalg.norm(self.colour)) else None
 
     def _colours(self, places: Ints) -> Floats:
         return colours_in(self.image, self.image.pixels[places[:, 1], places[:, 0]])
@@ -95,7 +104,7 @@ class Window:
         unusual = np.partition(distances, rank, axis=1)[:, rank].reshape(grid.shape[:2])
         # SAM's outermost cells differ from all others, whatever they show.
         unusual = np.pad(unusual[1:-1, 1:-1], 1, "edge")
-        low, high = np.percentile(unusual, [10, 99])
+        low, high = np.percentile(unusual, _SALIENCY_PERCENTILES)
         return np.asarray(cv2.resize((unusual - low) / (high - low + 1e-9), (_CELLS,) * 2), np.float32)
 
     def tiles(self) -> list[Floats]:
@@ -124,7 +133,7 @@ class Window:
                 break
             points_px = (cells + 0.5) * self._map.cell_px + self._map.xyxy_px[:2]
             for cell, masks in zip(cells, self._segmenter.alternatives(self._embedding, points_px), strict=True):
-                cv2.circle(self._tried, cell.tolist(), 3, 1, -1)
+                cv2.circle(self._tried, cell.tolist(), _TRIED_CELLS, 1, -1)
                 shapes = [each for each in map(self._silhouette, masks) if each]
                 if rounds := [each.surround_px for each in shapes if each.surround_px is not None]:
                     shapes = [each for each in shapes + self.outline_point(rounds[0]) if each.surround_px is None]
@@ -148,7 +157,10 @@ class Window:
     def _next_cells(self, waiting: Bools) -> np.ndarray:
         """The most unusual places that lie well inside what is waiting, and apart."""
         depth = cv2.distanceTransform(waiting.astype(np.uint8), cv2.DIST_L2, 3)
-        worth, cells = np.minimum(depth, 4) * self._saliency * (depth > 1.5), list[Sequence[int]]()
+        worth, cells = (
+            np.minimum(depth, _AMPLE_DEPTH_CELLS) * self._saliency * (depth > _LEAST_DEPTH_CELLS),
+            list[Sequence[int]](),
+        )
         while len(cells) < _POINTS_AT_ONCE and worth.max() > 0:
             cells.append(cv2.minMaxLoc(worth)[3])
             cv2.circle(worth, cells[-1], _CELLS // 6, 0, -1)
@@ -160,7 +172,7 @@ class Window:
         whole = np.zeros(np.rint(np.diff(self._map.xyxy_px.reshape(2, 2), axis=0)[0] / mask.logits.cell_px).astype(int))
         rows, columns = mask.logits.values.shape
         whole[corner[1] : corner[1] + rows, corner[0] : corner[0] + columns] = mask.logits.values
-        return ((cv2.resize(whole, (_CELLS,) * 2) > 1) & (self._saliency < 0.75)).astype(np.uint8)
+        return ((cv2.resize(whole, (_CELLS,) * 2) > 1) & (self._saliency < _VERY_SALIENT)).astype(np.uint8)
 
     def _drawn(self, outlines_px: Sequence[Floats], rim_cells: int) -> np.ndarray:
         drawn = np.zeros((_CELLS, _CELLS), np.uint8)
@@ -177,11 +189,13 @@ class Window:
         binary = mask.binary(self.image.pixels.shape, float(cell_px.min()) / 4)
         contours = cv2.findContours(binary.values, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
         largest = max(contours, key=cv2.contourArea, default=np.empty((0, 1, 2), np.int32))
-        if len(largest) < 4 or cv2.contourArea(largest) < 0.85 * binary.values.sum() - cv2.arcLength(largest, True):
+        if len(largest) < 4 or cv2.contourArea(largest) < _ONE_PIECE * binary.values.sum() - cv2.arcLength(
+            largest, True
+        ):
             return None  # several things at once
         points_px = (largest[:, 0] + 0.5) * binary.cell_px + binary.xyxy_px[:2] - 0.5
         polygon = largest_polygon(shapely.Polygon(points_px).buffer(binary.cell_px[0] / 2, join_style="bevel"))
-        polygon = polygon.simplify(binary.cell_px[0] * 0.7)
+        polygon = polygon.simplify(binary.cell_px[0] * _SIMPLIFY_CELLS)
         low, high = np.reshape(polygon.bounds, (2, 2))
         cut = bool((low < self.xyxy_px[:2] + cell_px / 2).any() or (high > self.xyxy_px[2:] - 1 - cell_px / 2).any())
         return Silhouette(self.image, polygon, mask.score * mask.stability, cut, float(cell_px.mean()) / 4)

@@ -37,6 +37,14 @@ _CLEARLY_WORSE = 0.12
 _BEYOND_DOUBT = 0.72
 _MOST_CHOICES = 5
 _MOST_FAILURES = 5  # matches in a row that come to nothing
+_PEER_MARGIN = 0.35  # of a shape's width: no other's centre can lie this near a sure one
+_MOST_TAKEN = 0.15  # of a match, that may lie on sure ones, since neighbours touch
+_BARELY = 0.05  # of quality: a match that passes by less may be a part that moved
+_USUAL_PIECES = 0.5  # the share of the pieces that must be like another prism
+_LARGER_THAN_A_PIECE = 1.3  # times a piece's area: a reserve that covers more would join the pieces again
+_LEAST_OUTLINED = 0.55  # of a prism's silhouette, since SAM may outline its top alone
+_CLEARLY_BETTER = 0.05  # of the selection score, for a candidate to be fitted beside its double
+_SAME_CENTRE = 0.05  # of its radius: a quick test before the outlines are compared
 
 
 class Survey:
@@ -150,15 +158,15 @@ class Survey:
         peers = [each for each in sure if abs(each.top_mm - top_mm) < shape.height_mm / 2]
         peers = [each for each, same in zip(peers, alike([shape, *peers])[0, 1:], strict=True) if same]
         taken, failures = shapely.union_all([each.polygon for each in peers]), 0
-        free = region - taken.buffer(0.35 * shape.box[2:4].min())
+        free = region - taken.buffer(_PEER_MARGIN * shape.box[2:4].min())
         if free.is_empty:
             return
         for found in matches(shape, top_mm, free, self.images, higher):
             if failures >= _MOST_FAILURES:
                 break
-            if (found.polygon & taken).area < 0.15 * shape.area_mm2:
+            if (found.polygon & taken).area < _MOST_TAKEN * shape.area_mm2:
                 prism = self.attempt(found)
-                if self.rig.on_grain and not failures and _PROMISING < prism.quality < LEAST_QUALITY + 0.05:
+                if self.rig.on_grain and not failures and _PROMISING < prism.quality < LEAST_QUALITY + _BARELY:
                     self.offer(prism := self.unsmeared(prism))
                 taken = taken | prism.polygon if prism.quality > _BEYOND_DOUBT else taken
                 failures = failures + 1 if prism.quality < LEAST_QUALITY else 0
@@ -219,9 +227,9 @@ class Survey:
             peers = (each for each in known if abs(each.height_mm / whole.height_mm - 1) < _STATED_HEIGHT)
             rough = [] if whole.edge_mm else pieces_of(whole, self.images, np.ravel([each.box[2:4] for each in peers]))
             pieces = [self.refitted(self._as_stated(each) or replace(each, rigid=True)) for each in rough]
-            usual = pieces and (alike(pieces + self.prisms)[: len(pieces)].sum(axis=1) > 1).mean() > 0.5
+            usual = pieces and (alike(pieces + self.prisms)[: len(pieces)].sum(axis=1) > 1).mean() > _USUAL_PIECES
             if usual and np.median([each.quality for each in pieces]) > _PIECE:
-                most_mm2 = 1.3 * pieces[0].area_mm2
+                most_mm2 = _LARGER_THAN_A_PIECE * pieces[0].area_mm2
                 self.reserve = [each for each in self.reserve if (each.polygon & whole.polygon).area < most_mm2]
                 kept += pieces
             else:
@@ -290,7 +298,7 @@ def _outlined(silhouette: Silhouette, prisms: Sequence[Prism]) -> Prism | None:
     for index in np.linalg.norm(centres_px - silhouette.centre_px, axis=1).argsort()[:2].tolist():
         hull = shapely.Polygon(prisms[index].silhouette_px(silhouette.image))
         shared = (hull & silhouette.polygon).area
-        if shared > _SAME_OUTLINE * silhouette.polygon.area and shared > 0.55 * hull.area:
+        if shared > _SAME_OUTLINE * silhouette.polygon.area and shared > _LEAST_OUTLINED * hull.area:
             return prisms[int(index)]
     return None
 
@@ -299,8 +307,10 @@ def _distinct(offers: Sequence[Prism], known: Sequence[Prism]) -> list[Prism]:
     """The best of each set that are all but the same. None is the same as a known one, unless it is clearly better."""
     kept: list[Prism] = []
     for each in sorted(offers, key=lambda each: -merit(each)):
-        rivals = (one for one in (*kept, *known) if one.edge_mm == each.edge_mm and merit(one) > merit(each) - 0.05)
-        near = (one for one in rivals if np.abs(one.centre_mm - each.centre_mm).max() < 0.05 * each.radius_mm)
+        rivals = (
+            one for one in (*kept, *known) if one.edge_mm == each.edge_mm and merit(one) > merit(each) - _CLEARLY_BETTER
+        )
+        near = (one for one in rivals if np.abs(one.centre_mm - each.centre_mm).max() < _SAME_CENTRE * each.radius_mm)
         if not any((one.polygon ^ each.polygon).area < _SAME_PRISM * each.area_mm2 for one in near):
             kept.append(each)
     return kept

@@ -24,6 +24,12 @@ _HIDDEN_SCORE = 0.4  # for a stretch of edge that lies under another part
 _MAIN_SIDE = 0.1  # of the outline's length
 _MOST_PEAKS = 6  # for each part that there is room for
 _CORE = 0.06  # of the width: matches that overlap by less than twice this may both be right
+_LEAST_CAMERA_HEIGHT = 1.2  # times the top's: a lower view sees it edge on
+_INNER_MARGIN = 0.15  # of the mean width, which keeps the inner points off the edges
+_GOLDEN_SHARE = 0.618  # steps of the golden ratio spread a sequence evenly, however short it is
+_SYMMETRIES = (20, 8, 6, 4, 3, 2)  # orders of rotation, the highest first; a disc has 20 sides
+_EDGE_GAIN = 1.7  # what the strength of a clear edge tends to
+_MOST_TEXTURE = 6  # times the median power, so that an edge does not count as its own texture
 
 
 def matches(
@@ -41,7 +47,7 @@ def matches(
         Grid.over(bounds, cell_mm, reach * cell_mm),
         replace(shape, top_mm=top_mm, base_mm=max(top_mm - shape.height_mm, 0), rigid=True),
     )
-    if not (images := [each for each in images if each.position_mm[2] > 1.2 * top_mm]):
+    if not (images := [each for each in images if each.position_mm[2] > _LEAST_CAMERA_HEIGHT * top_mm]):
         return []
     best, turns = _scores(copy, grid, reach, images, higher)
     peaks = np.argwhere((best == cv2.dilate(best, np.ones((7, 7), np.uint8))) & (best > _LEAST_SCORE))
@@ -75,9 +81,11 @@ def _scores(
 
     counts = np.maximum(np.rint(shape.lengths_mm / shape.lengths_mm.sum() * _POINTS).astype(int), 1)
     main = shape.lengths_mm >= min(_MAIN_SIDE * shape.lengths_mm.sum(), np.median(shape.lengths_mm)) - 1e-6
-    inner_mm = points_in(shape.polygon.buffer(-0.15 * shape.area_mm2 / shape.box[2:4].max()))
+    inner_mm = points_in(shape.polygon.buffer(-_INNER_MARGIN * shape.area_mm2 / shape.box[2:4].max()))
     inner_mm = (
-        inner_mm[(np.arange(_INNER_POINTS) * 0.618 % 1 * len(inner_mm)).astype(int)] if len(inner_mm) else shape.middles
+        inner_mm[(np.arange(_INNER_POINTS) * _GOLDEN_SHARE % 1 * len(inner_mm)).astype(int)]
+        if len(inner_mm)
+        else shape.middles
     )
     period_rad = _period_rad(shape, grid.cell_mm)
     best, turns = np.zeros((2, rows, columns), np.float32)
@@ -104,7 +112,7 @@ def _scores(
 
 def _period_rad(shape: Prism, tolerance_mm: float) -> float:
     """The least turn that leaves the shape as it is."""
-    for order in (20, 8, 6, 4, 3, 2):
+    for order in _SYMMETRIES:
         turned = shape.moved(np.zeros(2), 2 * np.pi / order)
         if shapely.hausdorff_distance(shape.polygon, turned.polygon) < tolerance_mm:
             return 2 * np.pi / order
@@ -129,7 +137,7 @@ def _edge_directions(images: Sequence[PosedImage], grid: Grid, z_mm: float) -> l
     gy /= np.maximum(count, 1)
     power = gx * gx + gy * gy
     usual = float(np.median(some)) + 1e-4 if len(some := power[::5, ::5][count[::5, ::5] > 0]) else 1.0
-    scale = 1.7 / (power + 2 * cv2.blur(np.minimum(power, 6 * usual), (15, 15)) + usual)
+    scale = _EDGE_GAIN / (power + 2 * cv2.blur(np.minimum(power, _MOST_TEXTURE * usual), (15, 15)) + usual)
     return [
         cv2.resize(each * scale, grid.size, interpolation=cv2.INTER_AREA) for each in (gx * gx - gy * gy, 2 * gx * gy)
     ]

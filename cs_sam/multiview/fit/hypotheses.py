@@ -8,7 +8,7 @@ import shapely
 
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette, largest_polygon
 from woodencube.cs_sam.multiview.fit.outlines import DISC_SIDES, prisms_of, tidied
-from woodencube.cs_sam.multiview.fit.plateau import Plateau
+from woodencube.cs_sam.multiview.fit.plateau import TEXTURED_TRUST, Plateau
 from woodencube.cs_sam.multiview.fit.snapping import SNAP_VIEWS, likeliest_top_mm, snap, views_of
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
@@ -20,6 +20,10 @@ _WORTH_ANOTHER_SNAP = 0.3
 _UNSEEN = 0.3
 _ALL_BUT = 1.1
 _COST_OF_A_SIDE = 0.012  # of quality: more sides fit more, whatever is there
+_HEIGHT_FLOOR_MM = 10  # is added to a height for that, so that low tops have a tolerance too
+_HIGHEST_TOP = 0.8  # of the camera's height; anything higher comes from a false match
+_LEAST_TOP_SHARE = 0.15  # of a silhouette, that must be left when its side faces are taken away
+_LEAST_WIDTH = 4  # times an outline's error; a narrower one has no shape to speak of
 
 
 def prisms_from(
@@ -49,14 +53,14 @@ def best_of(drawn: Sequence[Prism], images: Sequence[PosedImage], heights: Heigh
     if best.quality < _WORTH_ANOTHER_SNAP:
         return []
     # The edges of a plain part's base agree as well as those of its top, and mislead the sweep.
-    if plateau.trust < 0.5 and (top_mm := likeliest_top_mm(best, views, heights)):
+    if plateau.trust < TEXTURED_TRUST and (top_mm := likeliest_top_mm(best, views, heights)):
         higher = lifted(best, top_mm, views)
         rival = snap(higher, views, heights, other := Plateau.round(higher, views), slack)
         best, plateau = (rival, other) if merit(rival) > merit(best) else (best, plateau)
     if best.quality < _PLAINLY_RIGHT:
         best = max(best, snap(best, views, heights, plateau, slack), key=merit)
     # On a plain table the edges show well, and a texture that seems to go on is their blur or a reflection.
-    grainy = views[0].on_grain and plateau.trust > 0.5
+    grainy = views[0].on_grain and plateau.trust > TEXTURED_TRUST
     others = [stretched] if grainy and (stretched := plateau.stretched(best)) else []
     if grainy and best.quality < _PLAINLY_RIGHT and (extent := largest_polygon(plateau.extent(best))).area:
         others += [replace(each, base_mm=best.base_mm) for each in prisms_of(extent, plateau.grid.cell_mm, best.top_mm)]
@@ -96,14 +100,14 @@ def merit(prism: Prism) -> float:
 def _distinct(tops_mm: Sequence[float]) -> list[float]:
     kept: list[float] = []
     for top_mm in tops_mm:
-        if all(abs(top_mm - other) > _SAME_HEIGHT * (abs(other) + 10) for other in kept):
+        if all(abs(top_mm - other) > _SAME_HEIGHT * (abs(other) + _HEIGHT_FLOOR_MM) for other in kept):
             kept.append(top_mm)
     return kept
 
 
 def _drawn(silhouette: Silhouette, top_mm: float, heights: HeightMap) -> list[Prism]:
     image = silhouette.image
-    if top_mm > 0.8 * image.position_mm[2]:
+    if top_mm > _HIGHEST_TOP * image.position_mm[2]:
         return []
 
     def laid(z_mm: float) -> shapely.Polygon:
@@ -120,6 +124,6 @@ def _drawn(silhouette: Silhouette, top_mm: float, heights: HeightMap) -> list[Pr
     return [
         replace(prism, base_mm=base_mm)
         for outline in outlines
-        if outline.area > max(0.15 * top.area, (4 * error_mm) ** 2)
+        if outline.area > max(_LEAST_TOP_SHARE * top.area, (_LEAST_WIDTH * error_mm) ** 2)
         for prism in prisms_of(outline, error_mm, top_mm)
     ]

@@ -23,6 +23,13 @@ _OVERHANG = 0.3
 _FAINTEST = 0.5, 0.38  # its weight, for any outline and for a known shape
 _STANDING = 0.15  # what it is worth that the texture shows something at that height, whatever its outline
 _MOST_SLENDER = 6  # times its width, that a part is high
+_SEEN_SIDE = 0.2  # of what one view gives a side of that length on average; with less, the side is not judged
+_BASE_PRIOR_WEIGHT = 0.1  # of the top's weight
+_BASE_PRIOR = 0.6  # the edge score that is assumed of a base that does not show
+_BEST_VIEW_WEIGHT = 0.25  # since any silhouette fits the view that it came from
+_SHOWN_POWER = 0.25  # mild: an outline of which half shows keeps 0.84 of its quality
+_LEAST_ERROR_STEPS = 0.5  # within which an edge is looked for, since it falls between two steps
+_BASE_ERROR_STEPS = 0.5  # further for a base
 
 
 def view_beliefs(prism: Prism, profiles: Profiles, steps: Floats | float = 0) -> Floats:
@@ -41,7 +48,7 @@ def assessed(prism: Prism, profiles: Profiles, plateau: Plateau, steps: Floats |
         return replace(prism, quality=0)
     sums, weights = _evidence(prism, profiles, steps)
     beliefs, (bases, tops) = _either(sums, weights), np.moveaxis(weights, 2, 0)
-    seen = tops.sum(axis=0) > 0.2 * tops.sum() * prism.lengths_mm / prism.lengths_mm.sum() / len(tops)
+    seen = tops.sum(axis=0) > _SEEN_SIDE * tops.sum() * prism.lengths_mm / prism.lengths_mm.sum() / len(tops)
     if (shown := prism.lengths_mm @ seen / prism.lengths_mm.sum()) < LEAST_SHOWN:
         return replace(prism, quality=0)
     by_view = _mean(beliefs, tops, axis=1)
@@ -51,14 +58,19 @@ def assessed(prism: Prism, profiles: Profiles, plateau: Plateau, steps: Floats |
     poorer = (len(ranked) - 1) // 2 if prism.rigid and not prism.base_mm else (len(ranked) + 1) // 4
     evenness = min(ranked[poorer] / (_EVEN * ranked[-1] + 1e-9), 1)
     # Where little of the base shows, it is taken to be there.
-    base = (sums[..., 0].sum() + 0.1 * tops.sum() * 0.6) / (bases.sum() + 0.1 * tops.sum())
-    tops[(by_view * profiles.shown).argmax()] *= 0.25
+    base = (sums[..., 0].sum() + _BASE_PRIOR_WEIGHT * tops.sum() * _BASE_PRIOR) / (
+        bases.sum() + _BASE_PRIOR_WEIGHT * tops.sum()
+    )
+    tops[(by_view * profiles.shown).argmax()] *= _BEST_VIEW_WEIGHT
     sides = 1 - (1 - _mean(beliefs, tops, axis=0)) * (1 - _DROP_BELIEF * plateau.ends(prism))
     lengths_mm, order = prism.lengths_mm * seen, np.argsort(sides)
     shares = np.diff(np.minimum(np.cumsum(lengths_mm[order]) / (_FAINT_STRETCH * lengths_mm.sum()), 1), prepend=0)
     faintest = sides[order] @ shares
     views = np.interp(profiles.shown.sum(), range(4), _BY_VIEWS[prism.rigid])
-    outline = np.interp(_FAINTEST[prism.rigid], (0, 1), (sides @ lengths_mm / lengths_mm.sum(), faintest)) * shown**0.25
+    outline = (
+        np.interp(_FAINTEST[prism.rigid], (0, 1), (sides @ lengths_mm / lengths_mm.sum(), faintest))
+        * shown**_SHOWN_POWER
+    )
     if prism.rigid:  # it may stand flush against its like, with hardly a seam, but must not reach past its top
         outline *= 1 - _OVERHANG * plateau.overhang(prism) * (len(prism.corners) == 4)
     else:
@@ -87,7 +99,9 @@ def _openness(prism: Prism, profiles: Profiles, plateau: Plateau, steps: Floats 
 
 def _beliefs(profiles: Profiles, steps: Floats | float) -> Floats:
     """For each row. A base has its shadow or its reflection beside it."""
-    near = np.outer(np.maximum(profiles.play, 0.5) + 0.5 * ~profiles.on_top, [-1, -0.5, 0, 0.5, 1])
+    near = np.outer(
+        np.maximum(profiles.play, _LEAST_ERROR_STEPS) + _BASE_ERROR_STEPS * ~profiles.on_top, [-1, -0.5, 0, 0.5, 1]
+    )
     squares: Floats = profiles.at(near + np.reshape(steps, (-1, 1))).max(axis=1) ** 2
     return squares / (squares + _EDGE**2)
 

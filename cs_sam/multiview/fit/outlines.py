@@ -17,6 +17,16 @@ DISC_SIDES = 20
 _SQUARED_RAD = np.radians(9)
 _MOST_SIDES = 20
 _STRAIGHT, _BLUNT, _TIDYING = np.cos(np.radians(12)), 0.27, 0.025  # and shares of the width and of the area
+_TOLERANCE_FACTOR = 1.2  # times the outline's error, by which a side may stray from it
+_TOLERANCE_SHARE = 0.008  # of its length besides, so that a large part gets no more sides than a small one
+_LEAST_CROSSING = 0.2  # the sine of 12 degrees: sides that are more nearly parallel meet too far away
+_FACING = 0.9  # the cosine of 26 degrees, within which a stretch of the outline belongs to a side
+_SIDE_PERCENTILE = 70  # of how far out a side's points lie: above the median, because of notches
+_COARSENING = 1.3  # the tolerance grows by this until few enough sides are left
+_SQUARING_FACTOR = 1.5  # times the tolerance, by which a side's ends may move against each other to make it square
+_IN_LINE = 0.8  # the cosine of 37 degrees: sides that bend less may be joined
+_JOIN_TOLERANCE = 0.6  # of the tolerance, by which most points of a joined side may stray
+_CLEAR_CORNER = 0.5  # the sine of 30 degrees: sides that cross more steeply have a corner that is well defined
 
 Run = tuple[int, int]
 
@@ -34,7 +44,7 @@ def prisms_of(outline: shapely.Polygon, error_mm: float, top_mm: float) -> list[
         spokes = directions((np.arange(DISC_SIDES) + 0.5) * 2 * np.pi / DISC_SIDES)
         found.append(Prism(centre + np.median(radii) * spokes, 0, top_mm))
     if fill < _IS_OBLONG:
-        found.append(_polygon(points, 1.2 * error_mm + 0.008 * box[2], top_mm))
+        found.append(_polygon(points, _TOLERANCE_FACTOR * error_mm + _TOLERANCE_SHARE * box[2], top_mm))
     return [each for each in found if each.sound]
 
 
@@ -52,11 +62,11 @@ def _with_a_corner_less(prism: Prism) -> Prism | None:
         before, after, others = side - 1, (side + 1) % count, np.arange(count) != side
         straight = max(prism.normals[side] @ prism.normals[each] for each in (before, after)) > _STRAIGHT
         pair = prism.normals[[before, after]]
-        blunt = prism.lengths_mm[side] < _BLUNT * size_mm and abs(np.linalg.det(pair)) > 0.2
+        blunt = prism.lengths_mm[side] < _BLUNT * size_mm and abs(np.linalg.det(pair)) > _LEAST_CROSSING
         if straight or blunt:
             corners = prism.corners.copy()
             corners[after] = prism.middles[side]
-            if abs(np.linalg.det(pair)) > 0.2:
+            if abs(np.linalg.det(pair)) > _LEAST_CROSSING:
                 corners[after] = np.linalg.solve(pair, (pair * prism.middles[[before, after]]).sum(axis=1))
             fewer = replace(prism, corners=corners[others])
             if fewer.sound and (fewer.polygon ^ prism.polygon).area < _TIDYING * prism.area_mm2:
@@ -73,15 +83,15 @@ def _rectangle(points: Floats, box: Floats, top_mm: float) -> Prism:
     normals = directions(yaw_rad + np.arange(4) * np.pi / 2)
     reaches, facing = points @ normals.T, np.column_stack([steps.imag, -steps.real]) @ normals.T
     # Notches only take from a side, so its place is nearer the outermost of its points than the middle one.
-    on_side = (facing > 0.9 * np.abs(steps)[:, None]) | (reaches == reaches.max(axis=0))
-    sides = np.array([np.percentile(reaches[on_side[:, side], side], 70) for side in range(4)])
+    on_side = (facing > _FACING * np.abs(steps)[:, None]) | (reaches == reaches.max(axis=0))
+    sides = np.array([np.percentile(reaches[on_side[:, side], side], _SIDE_PERCENTILE) for side in range(4)])
     return Prism(box_to_quad([*sides @ normals / 2, *(sides[:2] + sides[2:]), yaw_rad]), yaw_rad, top_mm)
 
 
 def _polygon(points: Floats, tolerance_mm: float, top_mm: float) -> Prism:
     local = (points - points[0]).astype(np.float32)
     while len(kept := cv2.approxPolyDP(local, tolerance_mm, True)[:, 0]) > _MOST_SIDES:
-        tolerance_mm *= 1.3
+        tolerance_mm *= _COARSENING
     starts = np.sort(np.abs(local - kept[:, None]).sum(axis=2).argmin(axis=1)).tolist()
     ring, runs = _Ring(points), list(zip(starts, starts[1:] + starts[:1], strict=True))
     while len(runs) > 3 and (fewer := ring.without_a_side(runs, tolerance_mm)):
@@ -97,7 +107,7 @@ def _polygon(points: Floats, tolerance_mm: float, top_mm: float) -> Prism:
     yaw_rad = angles_rad[main] + np.average(apart[main], weights=weights[main] + 1e-9)
     turns_rad = np.angle(np.exp(4j * (angles_rad - yaw_rad))) / 4
     # A long side's direction is known well, so it must be all but square to be made so.
-    squared = np.abs(turns_rad) < np.minimum(1.5 * tolerance_mm / lengths.clip(1e-6), 2 * _SQUARED_RAD)
+    squared = np.abs(turns_rad) < np.minimum(_SQUARING_FACTOR * tolerance_mm / lengths.clip(1e-6), 2 * _SQUARED_RAD)
     normals = directions(angles_rad - turns_rad * squared)
     return Prism(crossings(normals, np.column_stack([middles.real, middles.imag]), firsts), yaw_rad, top_mm)
 
@@ -133,10 +143,10 @@ class _Ring:
         for index, run in enumerate(runs):
             rest = runs[index + 1 :] + runs[:index]
             (before, start, _), (own, _, _), (after, end, _) = map(self.line, (rest[-1], run, rest[0]))
-            if (after / own).real > 0.8:
+            if (after / own).real > _IN_LINE:
                 joined = run[0], rest[0][1]
-                costs.append((self.line(joined)[2] / 0.6, [joined, *rest[1:]]))
-            if abs(sine := (before / after).imag) > 0.5:
+                costs.append((self.line(joined)[2] / _JOIN_TOLERANCE, [joined, *rest[1:]]))
+            if abs(sine := (before / after).imag) > _CLEAR_CORNER:
                 corner = start + before * ((end - start) / after).imag / sine
                 costs.append((np.abs(self._of(run) - corner).min() / 2, rest))
         cost, fewer = min(costs, key=lambda each: each[0], default=(np.inf, runs))

@@ -24,6 +24,10 @@ _SOFT_STEPS = 9  # what is as wide as this is a shadow or shading, not an edge
 _CLEAR = 2.0  # times the texture's own contrast
 _MEAN, _ONES = np.full(_ALONG, 1 / _ALONG, np.float32), np.ones(3, np.float32)
 _LEAST_NOISE = 0.0015  # of the logarithm in a step: a quarter of a grey level
+_BORDER_PX = 4  # a piece nearer the image's border has no room for its profile
+_AMPLE_ACROSS_PX = 60  # a view that shows a part this large has its full weight
+_LEAST_RATE = 0.2  # of the best view's steps for each millimetre of height; a steeper view tells too little
+_PRIOR_WEIGHT = 0.1  # of all views, for no edge, so that a height that few views tell gets little strength
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +102,7 @@ def measure(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, reac
 
     facing = ((cameras_mm[:, None, :2] - points_mm[:, :2]) * normals).sum(axis=2) > 0
     apart = np.abs(((other - middle) * across).sum(axis=2)) / step**2 > _APART_STEPS
-    seen = held_by(images, middle, 4) & (on_top | facing & apart)
+    seen = held_by(images, middle, _BORDER_PX) & (on_top | facing & apart)
     seen &= (cameras_mm[:, 2:] > prism.top_mm) & (lengths_px > 1)
     seen &= ~heights.hides(points_mm + level * np.where(on_top, 0, 1.0)[:, None], cameras_mm)
 
@@ -106,7 +110,7 @@ def measure(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, reac
     flush = on_top & heights.level_with(points_mm + _BEYOND_MM * level)
     pieces_mm = np.linalg.norm(along_mm, axis=1)
     # A view counts by how finely it shows the edge, up to the finest that is of use.
-    weight = pieces_mm[piece] * np.minimum(gain[seen] * coarse * size_mm / 60, 1)
+    weight = pieces_mm[piece] * np.minimum(gain[seen] * coarse * size_mm / _AMPLE_ACROSS_PX, 1)
     shown = (seen * on_top) @ pieces_mm / pieces_mm[on_top].sum()
     return Profiles(
         image,
@@ -144,8 +148,8 @@ def down_the_sides(prism: Prism, images: Sequence[PosedImage], heights_mm: Float
     steps = across_px / step[:, None]
     found = sample(strengths, steps, np.broadcast_to(np.arange(len(steps))[:, None], steps.shape))
     rates = steps[:, -1] / (prism.top_mm - heights_mm[-1])
-    weights = (steps > _APART_STEPS) * rates[:, None] * (rates[:, None] > 0.2 * rates.max())
-    means = (found * weights).sum(axis=0) / (weights.sum(axis=0) + 0.1 * rates.sum())
+    weights = (steps > _APART_STEPS) * rates[:, None] * (rates[:, None] > _LEAST_RATE * rates.max())
+    means = (found * weights).sum(axis=0) / (weights.sum(axis=0) + _PRIOR_WEIGHT * rates.sum())
     return means.astype(np.float32), float(1 / np.average(rates, weights=rates + 1e-9).clip(1e-3))
 
 

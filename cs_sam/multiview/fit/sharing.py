@@ -18,6 +18,7 @@ _OBLONG = 0.975  # of its least rectangle
 _SMEARED, _FLUSH_MM = 0.85, 1.5  # of the belief in the others of its kind; and the widest seam
 _ODD = 0.012  # of the width
 _STATED_HEIGHT = np.array([0.985, 1.03])  # of the edge
+_TRIED_PERCENTILES = [10, 50, 90]  # of the stated cubes' fitted sizes: a small, the usual and a large one
 
 
 def share_shapes(survey: Survey) -> None:
@@ -34,7 +35,7 @@ def share_shapes(survey: Survey) -> None:
         size_mm = np.median(sides_mm, axis=0)
         if edge_mm := members[0].edge_mm:
             height_mm = np.clip(height_mm, *edge_mm * _STATED_HEIGHT)
-            sizes_mm = np.percentile(sides_mm, [10, 50, 90], axis=0)
+            sizes_mm = np.percentile(sides_mm, _TRIED_PERCENTILES, axis=0)
             if np.ptp(sizes_mm) > _ODD * edge_mm:
                 size_mm = max(sizes_mm, key=lambda each: _belief(survey, members[:_JURY], each, height_mm))
         for each, own_mm in zip(members, sides_mm, strict=True):

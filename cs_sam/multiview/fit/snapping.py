@@ -20,6 +20,10 @@ _STATED_TOP = (0.935, 1.015)  # of the edge: a chamfer makes the top smaller
 _LIFTS = np.arange(-6, 10.1, 0.5)  # steps, by which a change of height moves an edge against the other views
 _BASE_WEIGHT = 0.5
 _PLATEAU_WEIGHT = 0.12  # the strength that a side gains by taking in one more step of the top's texture
+_TURN_COST = 0.05  # of its strength, that a side loses at the greatest turn, so that ties stay as they are
+_OWN_TURN_COST = 0.1  # and what it loses besides if it turns alone
+_RATE_PERCENTILE = 85  # of how fast the edges move with the height: the views that tell it best set the step
+_LEAST_LIFT_STEPS = 0.5  # a smaller change is left to the adjustment
 
 
 def views_of(prism: Prism, images: Sequence[PosedImage], most: int = _MOST_VIEWS) -> list[PosedImage]:
@@ -60,7 +64,7 @@ def snap(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, plateau
     tables = (weights @ profiles.at(steps).reshape(len(side), -1)).reshape(len(weights), len(turns_rad), -1)
     taken = plateau.across(prism, offsets_mm).cumsum(axis=1) * _PLATEAU_WEIGHT / 2 * plateau.trust
     taken = (taken - taken.min(axis=1, keepdims=True)) * weights.sum(axis=1, keepdims=True)
-    tables = tables * (1 - 0.05 * _TURNS[:, None] ** 2) + taken[:, None]
+    tables = tables * (1 - _TURN_COST * _TURNS[:, None] ** 2) + taken[:, None]
 
     if prism.rigid:
         shifts_mm = np.stack(np.meshgrid(offsets_mm, offsets_mm), axis=-1).reshape(-1, 2) @ prism.axes
@@ -80,7 +84,7 @@ def snap(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, plateau
         tables = (tables + 1e-6) * (1 - _STRAYING * (offsets_mm / offsets_mm[-1]) ** 2)
         by_turn = tables.max(axis=2)
         turn = by_turn[together].sum(axis=0).argmax() if together.any() else len(_TURNS) // 2
-        turns = np.where(together, turn, (by_turn * (1 - 0.1 * _TURNS**2)).argmax(axis=1))
+        turns = np.where(together, turn, (by_turn * (1 - _OWN_TURN_COST * _TURNS**2)).argmax(axis=1))
         outwards_mm, side_turns_rad = offsets_mm[tables[np.arange(len(turns)), turns].argmax(axis=1)], turns_rad[turns]
         from_centre = pivots - prism.box[:2]
         carried_mm = turns_rad[turn] * (
@@ -98,11 +102,11 @@ def likeliest_top_mm(prism: Prism, images: Sequence[PosedImage], heights: Height
     top = profiles.only(profiles.on_top)
     sides = (top.side == np.arange(len(prism.corners))[:, None]) * top.weight
     rises = top.rise - (sides @ (top.rise / (top.gain + 1e-9)) / (sides.sum(axis=1) + 1e-9))[top.side] * top.gain
-    if not len(rises) or (rate := np.percentile(np.abs(rises), 85)) < 1e-3:
+    if not len(rises) or (rate := np.percentile(np.abs(rises), _RATE_PERCENTILE)) < 1e-3:
         return None
     lifts_mm = _LIFTS / rate
     offsets_mm = np.arange(-_SEARCH, _SEARCH + 1) / np.median(top.gain)
     strengths = top.at(rises[:, None, None] * lifts_mm[:, None] + top.gain[:, None, None] * offsets_mm)
     tables = (sides @ np.sqrt(strengths).reshape(len(rises), -1)).reshape(len(sides), len(lifts_mm), -1)
     best = int((tables.max(axis=2).sum(axis=0) * (prism.height_mm + lifts_mm > 0)).argmax())
-    return float(prism.top_mm + lifts_mm[best]) if abs(_LIFTS[best]) > 0.5 else None
+    return float(prism.top_mm + lifts_mm[best]) if abs(_LIFTS[best]) > _LEAST_LIFT_STEPS else None

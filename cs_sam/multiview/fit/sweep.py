@@ -13,6 +13,12 @@ _MOST_VIEWS = 6
 _STEP_PX, _MOST_PLANES = 1.2, 200  # of parallax
 _MOST_HEADROOM = 0.5  # of the way up to the lowest camera
 _LEAST_PEAK, _LESSER_PEAK = 0.04, 0.45  # a correlation, and a share of the best one
+_PRIOR_VIEWS = 0.3  # that are counted with no correlation, so that a sliver of one view cannot win
+_LEAST_POINTS = 10  # in the image; fewer correlate by chance
+_PROBE_MM = 10  # a height at which each view's parallax is measured
+_OUTSIDE_PX = 50  # a view whose image misses the middle by less may still show some of the patch
+_MOST_SLENDER = 4  # times its width, that a part's height is looked for
+_FAR_VIEW_RATE = 1.3  # times the mean parallax, since the far views have more
 
 
 def points_in(polygon: shapely.Polygon) -> Floats:
@@ -28,7 +34,7 @@ def agreement(image: PosedImage, points_px: Floats, others: Sequence[PosedImage]
     """At each height, the mean correlation of the other views' texture with this one's at these points."""
     own = sample(image.texture, *points_px.T[:, None])[0]
     leans, drops_mm = image.lean(points_px), (image.position_mm[2] - heights_mm).astype(np.float32)[:, None]
-    total, count = np.zeros(len(heights_mm)), np.full(len(heights_mm), 0.3)
+    total, count = np.zeros(len(heights_mm)), np.full(len(heights_mm), _PRIOR_VIEWS)
     for other in others:
         projection = other.projection
         start = (projection @ np.append(image.position_mm, 1)).astype(np.float32)
@@ -46,12 +52,16 @@ def likely_heights(image: PosedImage, polygon: shapely.Polygon, images: Sequence
     """The one or two heights of what a polygon of an image shows, the likeliest first."""
     points_px = points_in(polygon)
     points_px = points_px[image.holds(points_px)]
-    if len(points_px) < 10:
+    if len(points_px) < _LEAST_POINTS:
         return []
     centre_px = points_px.mean(axis=0)
-    probes = np.array([np.append(image.lay(centre_px, z_mm), z_mm) for z_mm in (0, 10)])
+    probes = np.array([np.append(image.lay(centre_px, z_mm), z_mm) for z_mm in (0, _PROBE_MM)])
     tracks = {other: other.project(probes) for other in images if other is not image}
-    rates = {each: np.linalg.norm(px[1] - px[0]) / 10 for each, px in tracks.items() if each.holds(px, -50).any()}
+    rates = {
+        each: np.linalg.norm(px[1] - px[0]) / _PROBE_MM
+        for each, px in tracks.items()
+        if each.holds(px, -_OUTSIDE_PX).any()
+    }
     if not rates:
         return []
     # Views from nearby look alike, and those from afar tell the height.
@@ -60,8 +70,10 @@ def likely_heights(image: PosedImage, polygon: shapely.Polygon, images: Sequence
         ranked[index] for index in np.unique(np.linspace(len(ranked) > 3, len(ranked) - 1, _MOST_VIEWS).astype(int))
     ]
     width_mm = np.sqrt(polygon.area) * image.pixel_mm(probes[0])
-    highest_mm = min(4 * width_mm, _MOST_HEADROOM * min(each.position_mm[2] for each in (image, *others)))
-    step_mm = max(_STEP_PX / (np.mean([rates[each] for each in others]) * 1.3 + 1e-3), highest_mm / _MOST_PLANES)
+    highest_mm = min(_MOST_SLENDER * width_mm, _MOST_HEADROOM * min(each.position_mm[2] for each in (image, *others)))
+    step_mm = max(
+        _STEP_PX / (np.mean([rates[each] for each in others]) * _FAR_VIEW_RATE + 1e-3), highest_mm / _MOST_PLANES
+    )
     heights_mm = np.arange(-2, highest_mm / step_mm + 2) * step_mm
     scores = agreement(image, points_px, others, heights_mm)
     below, at, above = scores[:-2], scores[1:-1], scores[2:]

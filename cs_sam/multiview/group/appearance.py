@@ -24,6 +24,7 @@ _SHADOW = 0.3  # in log levels: half the light
 _FLOORLESS = (0, 2 / 3)  # the same limits for ``Relief.unmatched``
 _LEAST_HOLE, _LEAST_FLOORLESS_HOLE = 0.06, 0.14  # of the face's side; narrower ones are specks, or a groove's wall
 _MAYBE = -0.5  # evidence above this does not rule a thing out
+_LEAST_KNOWN = 0.5  # of a cell; with less, its evidence fades
 
 
 def appearances(parts: Sequence[Part], shots: Sequence[tuple[Rgb, View]]) -> list[list[int]]:
@@ -139,4 +140,4 @@ def _cells(evidence: Floats, known: Bools) -> Floats:
         cv2.resize(each.astype(np.float32), (CELLS, CELLS), interpolation=cv2.INTER_AREA)
         for each in (evidence * known, known)
     )
-    return np.asarray(total / np.maximum(share, 0.5), np.float32)
+    return np.asarray(total / np.maximum(share, _LEAST_KNOWN), np.float32)

@@ -25,6 +25,10 @@ _TRUE_LEAD = 0.25  # of correlation, by which a true match exceeds chance
 _WELL_MATCHED = 0.75  # the usual correlation of a face whose grain can be followed
 _DECISIVE = 0.6  # the log ratio of two residuals that settles which depth is right
 _LEAST_PARALLAX_PX = 0.1  # for one step of depth; a groove is six steps deep
+_LEAST_POWER = 0.01  # keeps the correlation near 0 where no two views have texture
+_SURE_TRUST = 0.5  # of a texel whose depth counts towards the top's
+_LEAST_SURE_SHARE = 0.1  # of the face; with fewer such texels, the fitted height stands
+_TOP_PERCENTILE = 25  # of their depths: shallower than the median, since grooves may take up much of a face
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,13 +138,13 @@ def _agreement(face: TopFace, textures: list[Floats], shifts: Floats, depth_mm: 
         power += laid * laid
         count += laid != 0
     products, pairs = (_smooth(each, window) for each in (total * total - power, power * (count - 1)))
-    return products / (pairs + 0.01)
+    return products / (pairs + _LEAST_POWER)
 
 
 def _top_depth(scores: Floats, trust: Floats) -> float:
     """The depth of the highest level that a good share of the face has. ``scores`` is (depths, texels)."""
     depths = _DEPTHS[scores.argmax(axis=0)]
-    sure = depths[(trust > 0.5) & (depths <= _MOST_TOP)]
-    if len(sure) < 0.1 * len(depths):
+    sure = depths[(trust > _SURE_TRUST) & (depths <= _MOST_TOP)]
+    if len(sure) < _LEAST_SURE_SHARE * len(depths):
         return 0
-    return float(sure[sure <= np.percentile(sure, 25) + 1].mean())
+    return float(sure[sure <= np.percentile(sure, _TOP_PERCENTILE) + 1].mean())
