@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from woodencube.cli.console import count, say, warn, with_progress
+from woodencube.cli.calibrate_reports import report_calibration
+from woodencube.cli.console import say, with_progress
 from woodencube.cli.options import FILE, FOLDER, NEW_FILE
 
 if TYPE_CHECKING:
-    from woodencube.capture.calibration import CalibrationFile, Target
+    from woodencube.capture.calibration import Target
 
 
 @click.command()
@@ -56,12 +57,12 @@ def calibrate(context: click.Context, /, cell: Path | None, sim: bool, dry_run: 
         _from_files(out, **files)
 
 
-def _from_files(out: Path, images: Path, poses: Path, mount: Any, unit: Any, **board: Any) -> None:
+def _from_files(out: Path, images: Path, poses: Path, mount: Any, unit: Any, **target_options: Any) -> None:
     from woodencube.capture.calibration import calibrate
     from woodencube.capture.calibration.recordings import read_recording
     from woodencube.dataset import read_image
 
-    target = _target(**board)
+    target = _target(**target_options)
     paths, base_T_flanges = read_recording(images, poses)
     if out.exists() and any(out.samefile(path) for path in (poses, *paths)):
         raise click.UsageError(f"--out {out} would replace one of the inputs.")
@@ -70,33 +71,9 @@ def _from_files(out: Path, images: Path, poses: Path, mount: Any, unit: Any, **b
     result.save(out)
     unit_name = {"m": "metres", "mm": "millimetres"}[result.pose_unit]
     say(f"The poses are in {unit_name}, {'as given' if unit else 'inferred from the size of the board (see --unit)'}.")
-    report(result)
+    report_calibration(result)
     say(f"Calibration: {out}")
     say("Next: name it as the calibration under [[focus]] in cell.toml, then cube-capture check --cell cell.toml")
-
-
-def report(result: "CalibrationFile") -> None:
-    """Say what was found, and how well."""
-    for name, reason in result.left_out.items():
-        warn(f"Left out {name}, with its pose: {reason}.")
-    errors, (fx, _, cx), (_, fy, cy) = result.errors, *result.camera.matrix[:2]
-    holder, pose = ("flange", result.camera_in_flange) if result.camera_in_flange else ("base", result.camera_in_base)
-    assert pose
-    say(f"Lens, from {count(result.views, 'view')}: focal length {fx:.1f}, {fy:.1f} px, centre {cx:.1f}, {cy:.1f} px")
-    say(f"Camera in the {holder}: {', '.join(f'{axis} {value:z.3f}' for axis, value in pose)}")
-    say(f"  standard error {errors.camera_mm:.3f} mm, {errors.camera_deg:.3f} degrees")
-    say(f"Error of the lens alone:     {errors.lens_px:.3f} px")
-    say(f"Error on the fitted views:   {errors.reprojection_px:.3f} px, scatter {result.scatter_mm:.3f} mm")
-    say(f"Error on held-out views:     {errors.held_out_px:.3f} px, {errors.held_out_mm:.3f} mm")
-    given_mm = result.target.square_mm
-    if result.measured_square_mm:
-        say(f"The arm measures a square as {result.measured_square_mm:.3f} mm (given: {given_mm:g}).")
-    else:
-        say(f"These poses cannot confirm the square's size, so the result rests on the {given_mm:g} mm given.")
-    if result.board_z_mm is not None:
-        say(f"The board's face is at z = {result.board_z_mm:z.2f} mm.")
-    elif result.camera_in_flange:
-        say("The board does not lie level, so board_z_mm is left out; target_in_base has its plane.")
 
 
 def _target(board: str, **sizes: Any) -> "Target":

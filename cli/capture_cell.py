@@ -12,7 +12,7 @@ from woodencube.capture.devices import ArmError
 from woodencube.capture.recording.calibration_drive import Views, focus_for, plan_calibration, solve_views, take_views
 from woodencube.capture.recording.route import Trip, check_route, travel_time_s
 from woodencube.capture.simulation.cell import simulated_cell
-from woodencube.cli.calibrate import report
+from woodencube.cli.calibrate_reports import report_calibration
 from woodencube.cli.capture_operator import TerminalOperator
 from woodencube.cli.console import command_line, count, say, say_next, with_progress
 
@@ -49,7 +49,7 @@ def drive_calibration(cell_path: Path | None, out: Path, dry_run: bool) -> None:
     say(f"The arm is parked. To solve these views again:\n  {_solve_command(cell, views, out)}")
     result = solve_views(cell, views)
     result.save(out)
-    report(result)
+    report_calibration(result)
     say(f"Calibration: {out}")
     if world:
         found, true = result.camera_in_flange, world.camera.calibration.camera_in_flange
