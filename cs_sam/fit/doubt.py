@@ -12,6 +12,7 @@ import numpy as np
 from woodencube.cs_sam.fit.fitting import Fit
 from woodencube.cs_sam.fit.outline import is_cut
 from woodencube.dataset.labels import combined_doubt
+from woodencube.dataset.reasons import Reason
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad, clip_to_image, envelope, min_area_box, xyxy_to_quad
 from woodencube.geometry.overlap import largest_mutual_iou, polygon_iou
@@ -34,7 +35,7 @@ _BOX_MISMATCH = 0.45  # one less the IoU of the box with the mask's own least re
 _PROMPT_MISMATCH = 0.42  # one less the IoU with the prompt; one that is 10 % loose on every side has 0.31
 _SPILLED_SHARE = 0.15  # of the mask, outside its prompt
 
-_Check = tuple[str, float]
+_Check = tuple[Reason, float]
 
 
 def assess(fits: Sequence[Fit], image_shape: tuple[int, ...]) -> list[tuple[float, tuple[str, ...]]]:
@@ -45,14 +46,14 @@ def assess(fits: Sequence[Fit], image_shape: tuple[int, ...]) -> list[tuple[floa
     mostly_blocks = sum(fit.block is not None for fit in fits) > len(fits) / 2
     results = []
     for fit, overlap, oddness in zip(fits, overlaps, _oddness(fits), strict=True):
-        checks = dict(_own_checks(fit, image_shape))
+        checks: dict[str, float] = dict(_own_checks(fit, image_shape))
         if fit.block:
-            checks["overlaps another label"] = _doubt(overlap, _BLOCK_OVERLAP_IOU)
-            checks["size differs from the other cubes"] = _doubt(oddness, _ODD_SIZE)
+            checks[Reason.OVERLAP] = _doubt(overlap, _BLOCK_OVERLAP_IOU)
+            checks[Reason.ODD_SIZE] = _doubt(oddness, _ODD_SIZE)
         else:
-            checks["overlaps another label"] = _doubt(overlap, _OVERLAP_IOU)
-            checks["shape differs from others of its class"] = _doubt(oddness, _ODD_PROPORTION)
-            checks["no cube was found here, unlike the other prompts"] = _NO_CUBE_DOUBT * mostly_blocks
+            checks[Reason.OVERLAP] = _doubt(overlap, _OVERLAP_IOU)
+            checks[Reason.ODD_SHAPE] = _doubt(oddness, _ODD_PROPORTION)
+            checks[Reason.NO_CUBE] = _NO_CUBE_DOUBT * mostly_blocks
         results.append(combined_doubt(checks))
     return results
 
@@ -64,26 +65,26 @@ def _doubt(measure: float, half_at: float) -> float:
 
 def _own_checks(fit: Fit, image_shape: tuple[int, ...]) -> Iterator[_Check]:
     if fit.region is None:
-        yield "SAM found no object", 1
+        yield Reason.NO_MASK, 1
         return
     quad, cut = box_to_quad(fit.box), is_cut(fit.region, image_shape)
-    yield "SAM is unsure of the mask", _doubt(1 - fit.mask.score * fit.mask.stability, _MASK_UNCERTAINTY)
-    yield "cut by the image's border", _CUT_DOUBT * cut
+    yield Reason.UNSURE_MASK, _doubt(1 - fit.mask.score * fit.mask.stability, _MASK_UNCERTAINTY)
+    yield Reason.CUT, _CUT_DOUBT * cut
     prompt_xyxy = fit.prompt.visible_box(image_shape)
     if fit.block:
-        yield "edges are faint", _doubt(1 - fit.block.mean_edge, _EDGE_SHORTFALL)
-        yield "the mask is not a cube's outline", _doubt(1 - fit.block.mask_iou, _SILHOUETTE_MISMATCH)
+        yield Reason.FAINT_EDGES, _doubt(1 - fit.block.mean_edge, _EDGE_SHORTFALL)
+        yield Reason.NOT_A_CUBE, _doubt(1 - fit.block.mask_iou, _SILHOUETTE_MISMATCH)
         outlines = [fit.block.silhouette, quad]
     else:
-        yield "the mask fills little of the box", _doubt(1 - fit.region.area_px / fit.box[2:4].prod(), _EMPTY_SHARE)
+        yield Reason.SPARSE_MASK, _doubt(1 - fit.region.area_px / fit.box[2:4].prod(), _EMPTY_SHARE)
         mask_iou = polygon_iou(quad, box_to_quad(min_area_box(fit.region.hull)))
-        yield "the mask and the prompt disagree", _doubt(1 - mask_iou, _BOX_MISMATCH)
+        yield Reason.MASK_AND_PROMPT_DISAGREE, _doubt(1 - mask_iou, _BOX_MISMATCH)
         outlines = [fit.region.hull, quad]
     if prompt_xyxy is not None:
         envelopes = [xyxy_to_quad(clip_to_image(envelope(outline), image_shape)) for outline in outlines]
         fill = max(polygon_iou(each, xyxy_to_quad(prompt_xyxy)) for each in envelopes)
-        yield "does not match its prompt", _doubt(1 - fill, _PROMPT_MISMATCH)
-        yield "the mask spills out of the prompt", _doubt(fit.mask.share_outside(prompt_xyxy), _SPILLED_SHARE)
+        yield Reason.OFF_PROMPT, _doubt(1 - fill, _PROMPT_MISMATCH)
+        yield Reason.SPILLED_MASK, _doubt(fit.mask.share_outside(prompt_xyxy), _SPILLED_SHARE)
 
 
 def _oddness(fits: Sequence[Fit]) -> Floats:

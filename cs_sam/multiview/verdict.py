@@ -11,19 +11,17 @@ from woodencube.cs_sam.multiview.find.selection import LEAST_QUALITY, kinds_of
 from woodencube.cs_sam.multiview.finishing import LOOSE_PX, Finish
 from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.cs_sam.multiview.stations import Station
-from woodencube.dataset.scenes.solutions import Outlier, Part, SceneSolution, SolvedView
+from woodencube.dataset.reasons import Reason
+from woodencube.dataset.scenes.solutions import Doubts, Outlier, Part, SceneSolution, SolvedView
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import directions
 from woodencube.geometry.poses import Xyzabc
 
-_MOVED, _WRONG_POSE = "a part moved during the scene", "the image has the wrong pose"
-_FAINT, _ALONE = "the views barely agree on this outline", "only one view shows this part"
-_RIM, _RIM_SHARE, _RIM_QUALITY = "it stands at the rim of the views, and shows faintly", 0.6, 0.68
+_RIM_SHARE, _RIM_QUALITY = 0.6, 0.68  # of the most views that show any part; a part with less of both is at the rim
 _QUALITY_DOUBTS = (LEAST_QUALITY, 0.64, 0.8, 1), (0.7, 0.45, 0.1, 0)
 _KIND_CREDIT = 0.06  # of quality, for a part that has the very shape of others
 _PLAIN_EDGES = 0.12  # edges that show this much better than the quality leave no doubt of the outline as a whole
 _FIT_DOUBTS = (LEAST_FIT, 0.65, GOOD_FIT), (0.7, 0.4, 0)
-_THIN = "the top is only a few pixels across here"
 _THIN_DOUBTS = (
     (0.035, 0.06, 0.12),
     (0, 0.45, 0.8),
@@ -54,12 +52,12 @@ def solution_of(
         doubt = np.interp(
             max(prism.quality, prism.belief - _PLAIN_EDGES) + _KIND_CREDIT * (prism in common), *_QUALITY_DOUBTS
         )
-        part.pose_doubts[_FAINT] = round(float(doubt), 3)
+        part.pose_doubts[Reason.FAINT_OUTLINE] = round(float(doubt), 3)
         witnesses = sum(index in each.beliefs for each in found.sights.values())
         if witnesses < min(2, len(stations)):
-            part.pose_doubts[_ALONE] = _ONE_VIEW_DOUBT
+            part.pose_doubts[Reason.ONE_VIEW] = _ONE_VIEW_DOUBT
         elif witnesses < _RIM_SHARE * most and prism.quality < _RIM_QUALITY:
-            part.pose_doubts[_RIM] = _RIM_DOUBT
+            part.pose_doubts[Reason.AT_RIM] = _RIM_DOUBT
         _judge_motion(solution, index, stations, found)
     _judge_sizes(solution, rig, found.prisms, edge_mm, board_z_mm)
     _judge_views(solution, rig, stations, found)
@@ -89,8 +87,8 @@ def _judge_motion(solution: SceneSolution, index: int, stations: Sequence[Statio
     x_mm, y_mm, _ = solution.to_base(part.top_centre_mm)
     images = ", ".join(stations[view].images[0] for view in sorted(shifts_mm)[:_MOST_NAMED_IMAGES])
     if far_mm:
-        part.pose_doubts[_MOVED] = _MOVED_PART_DOUBT
-    cause, where = (_MOVED, f"{far_mm:.1f} mm away") if far_mm else (f"{_MOVED}, or is hidden", "not there")
+        part.pose_doubts[Reason.MOVED] = _MOVED_PART_DOUBT
+    cause, where = (Reason.MOVED, f"{far_mm:.1f} mm away") if far_mm else (f"{Reason.MOVED}, or is hidden", "not there")
     solution.findings.append(f"{cause}: the one at X {x_mm:z.0f}, Y {y_mm:z.0f} is {where} in {images}")
 
 
@@ -125,25 +123,25 @@ def _judge_views(solution: SceneSolution, rig: Rig, stations: Sequence[Station],
             image="", camera=rig.views[index].camera, camera_in_base=Xyzabc.from_pose(rig.base_T_workplane @ pose)
         )
         if doubt := float(np.interp(sight.fit, *_FIT_DOUBTS)):
-            view.doubts["this view fits the others badly"] = round(float(doubt), 3)
+            view.doubts[Reason.POOR_VIEW] = round(float(doubt), 3)
         if index in found.lenders:
-            view.doubts[_WRONG_POSE] = _WRONG_POSE_DOUBT
+            view.doubts[Reason.WRONG_POSE] = _WRONG_POSE_DOUBT
             lender = stations[found.lenders[index]].images[0]
-            solution.findings.append(f"{_WRONG_POSE}: {images[0]} fits that of {lender}, which was used")
+            solution.findings.append(f"{Reason.WRONG_POSE}: {images[0]} fits that of {lender}, which was used")
         elif slips_mm[index] > most_slip_mm:
-            solution.findings.append(f"{_WRONG_POSE}: {images[0]} is {slips_mm[index]:.1f} mm off, which was absorbed")
+            solution.findings.append(
+                f"{Reason.WRONG_POSE}: {images[0]} is {slips_mm[index]:.1f} mm off, which was absorbed"
+            )
         thinness = _thinness(found.prisms, pose[:3, 3]) * rig.play_px * rig.pixel_rad(index)
         for part in sight.readings:
             if (doubt := round(float(np.interp(thinness[part], *_THIN_DOUBTS)), 3)) or part in sight.nudges_mm:
-                view.outliers[part] = Outlier(doubts={_THIN: doubt}, shift_mm=sight.nudges_mm.get(part, (0, 0)))
+                view.outliers[part] = Outlier(
+                    doubts={Reason.THIN_TOP: doubt}, shift_mm=sight.nudges_mm.get(part, (0, 0))
+                )
         for part in sight.readings.keys() - sight.beliefs.keys() if rig.play_px > LOOSE_PX else ():
-            view.outliers[part] = Outlier(doubts={"too little of it shows here to check its place": _UNCHECKED_DOUBT})
+            view.outliers[part] = Outlier(doubts={Reason.UNCHECKED: _UNCHECKED_DOUBT})
         for part, dissent in sight.dissents.items():
-            doubts = (
-                {_MOVED: _MOVED_DOUBT}
-                if dissent.shift_mm
-                else {f"{_MOVED}, or is hidden: it is not seen here": _NOT_SEEN_DOUBT}
-            )
+            doubts = {Reason.MOVED: _MOVED_DOUBT} if dissent.shift_mm else {Reason.NOT_SEEN: _NOT_SEEN_DOUBT}
             view.outliers[part] = Outlier(doubts=doubts, shift_mm=dissent.shift_mm or (0, 0))
         solution.views += [view.model_copy(update={"image": image}, deep=True) for image in images]
 
