@@ -17,7 +17,7 @@ from woodencube.cs_sam.settings import DEFAULT_MODEL, Method, Settings, Shape
 from woodencube.dataset.images import as_rgb
 from woodencube.dataset.labels import Label
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.boxes import box_to_quad, canonical_quad, envelope
+from woodencube.geometry.boxes import box_to_quad, canonical_quad, envelope, image_xyxy
 from woodencube.geometry.errors import WoodenCubeError
 
 if TYPE_CHECKING:
@@ -74,8 +74,7 @@ class Annotator:
     def _whole_image_masks(self, image: Rgb, prompts: Sequence[Prompt]) -> list[Mask]:
         if not prompts:
             return []
-        whole = np.array([0, 0, image.shape[1], image.shape[0]], dtype=float)
-        return self.segmenter.segment(self.segmenter.embed(image, whole), prompts)
+        return self.segmenter.segment(self.segmenter.embed(image, image_xyxy(image.shape)), prompts)
 
     def _zoomed_masks(self, image: Rgb, prompts: Sequence[Prompt]) -> list[Mask]:
         # Points do not say how large their object is, so a look at the whole image does.

@@ -89,6 +89,11 @@ def grow(xyxy: Floats, share: float) -> Floats:
     return grown
 
 
+def image_xyxy(image_shape: tuple[int, ...]) -> Floats:
+    """The horizontal box of a whole image of shape (height, width, ...)."""
+    return np.array([0, 0, *image_shape[1::-1]], dtype=float)
+
+
 def clip_to_image(xyxy: Floats, image_shape: tuple[int, ...]) -> Floats:
     """The part of horizontal boxes inside an image of shape (height, width, ...)."""
     return np.clip(xyxy, 0, np.tile(image_shape[1::-1], 2))

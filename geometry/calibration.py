@@ -2,11 +2,20 @@
 
 from typing import Self
 
+import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, FiniteFloat, PositiveInt, model_validator
 
+from woodencube.geometry.arrays import Floats
 from woodencube.geometry.poses import Pose, Xyzabc
 
 _Row = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+
+
+def scaled_px(points_px: ArrayLike, scale: ArrayLike) -> Floats:
+    """Where OpenCV's pixels are in an image that is resized by this. The first pixel's corner stays, not its centre."""
+    scaled: Floats = (np.asarray(points_px) + 0.5) * np.asarray(scale) - 0.5
+    return scaled
 
 
 class Intrinsics(BaseModel, frozen=True, extra="forbid"):
@@ -20,7 +29,8 @@ class Intrinsics(BaseModel, frozen=True, extra="forbid"):
     def scaled(self, scale: float) -> "Intrinsics":
         """For images that are resized by this."""
         (fx, skew, cx), (_, fy, cy), last = self.matrix
-        matrix = (fx * scale, skew * scale, (cx + 0.5) * scale - 0.5), (0, fy * scale, (cy + 0.5) * scale - 0.5), last
+        cx, cy = scaled_px([cx, cy], scale).tolist()
+        matrix = (fx * scale, skew * scale, cx), (0, fy * scale, cy), last
         size = {"width": round(self.width * scale), "height": round(self.height * scale)}
         return Intrinsics(**size, matrix=matrix, distortion=self.distortion)
 

@@ -1,5 +1,7 @@
 """How strongly an image shows a straight edge on each candidate side of a box."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, uniform_filter
@@ -8,8 +10,9 @@ from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.raster import Raster, crop
 from woodencube.geometry.sides import SideSearch
 
+DARK_LEVEL = 16  # grey levels that are added before the logarithm, which would magnify the noise of black pixels
 # On a logarithmic scale an edge is as strong in a shadow as in the light.
-LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 16)
+LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + DARK_LEVEL)
 _SCALES = ((1, 0.75), (3, 0.25))  # (blur, weight): the fine scale places an edge, the wide one tells it from grain
 _TEXTURE_REACH = 0.15  # of the box's short side: how far across a side the texture's contrast is averaged
 _LEAST_BLUR_PX = 0.7  # steps finer than a pixel must still be smoothed over about one
@@ -41,14 +44,20 @@ def edge_evidence(image: Rgb, search: SideSearch) -> Floats:
     return search.table(evidence)
 
 
+def texture_covariance(gradients: Floats, lengths: Floats, median: float | np.floating[Any], floor: float) -> Floats:
+    """Of colour gradients (N, 3) with these lengths, less the edges among them. ``floor`` is the least variance."""
+    usual = gradients * np.minimum(1, _MOST_GRADIENT * median / (lengths + 1e-9))[:, None]
+    covariance: Floats = usual.T @ usual / len(usual)
+    covariance += np.eye(3) * (_RIDGE * np.trace(covariance) + floor)
+    return covariance
+
+
 def _whitened_length(gradients: Floats) -> Floats:
     """Length of colour gradients in units of the texture's own: a change of hue counts where grain has none."""
     flat = gradients.reshape(-1, 3)
     sample = flat[::7]
     lengths = np.linalg.norm(sample, axis=1)
-    usual = sample * np.minimum(1, _MOST_GRADIENT * np.median(lengths) / (lengths + 1e-9))[:, None]
-    covariance = usual.T @ usual / len(usual)
-    covariance += np.eye(3) * (_RIDGE * np.trace(covariance) + 1e-8)
+    covariance = texture_covariance(sample, lengths, np.median(lengths), 1e-8)
     whitened = flat @ np.linalg.cholesky(np.linalg.inv(covariance)).astype(np.float32)
     result: Floats = np.sqrt(np.einsum("ij,ij->i", whitened, whitened)).reshape(gradients.shape[:-1])
     return result

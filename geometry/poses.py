@@ -36,3 +36,12 @@ class Xyzabc(BaseModel, frozen=True, extra="forbid"):
         pose[:3, :3] = Rotation.from_euler("ZYX", [self.A, self.B, self.C], degrees=True).as_matrix()
         pose[:3, 3] = self.X, self.Y, self.Z
         return pose
+
+
+def twist_pose(twist: Floats) -> Pose:
+    """The pose of six numbers: a shift in millimetres, then a rotation vector in radians."""
+    from scipy.spatial.transform import Rotation
+
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = Rotation.from_rotvec(twist[3:]).as_matrix(), twist[:3]
+    return pose

@@ -10,6 +10,7 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
 
 from woodencube.geometry.arrays import Bools, Floats, Ints
+from woodencube.geometry.calibration import scaled_px
 
 Grey = NDArray[np.uint8]
 
@@ -55,7 +56,7 @@ def find_charuco(grey: Grey, board: cv2.aruco.CharucoBoard) -> Corners | None:
         for small, scale in _sizes(grey):
             pixels, ids, _, _ = cv2.aruco.CharucoDetector(board).detectBoard(small)
             if ids is not None and len(ids) >= _FEWEST_CORNERS:
-                rough = Corners(np.asarray(ids, int).ravel(), (pixels.reshape(-1, 2) + 0.5) * scale - 0.5)
+                rough = Corners(np.asarray(ids, int).ravel(), scaled_px(pixels.reshape(-1, 2), scale))
                 if corners := _refined(grey, rough, board.getChessboardSize()[0] - 1, _CLEAR_SHARE * clear):
                     return corners
     return None
@@ -80,7 +81,7 @@ def _rough_grids(grey: Grey, columns: int, rows: int) -> Iterator[Floats]:
         ):
             found, pixels = find(small, (columns, rows), flags=flags)
             if found:
-                yield (pixels.reshape(-1, 2) + 0.5) * scale - 0.5
+                yield scaled_px(pixels.reshape(-1, 2), scale)
 
 
 def _refined(grey: Grey, rough: Corners, columns: int, width: float) -> Corners | None:

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import directions
-from woodencube.geometry.poses import Pose
+from woodencube.geometry.poses import Pose, twist_pose
 
 _GOLDEN_RAD = math.pi * (3 - math.sqrt(5))  # successive turns by this leave no side out, however few they are
 
@@ -68,21 +68,15 @@ def raster_poses(
 def sloping_table(origin_mm: tuple[float, float, float], slope_deg: float, rng: np.random.Generator) -> Pose:
     """``base_T_table`` for a table through a point, which slopes in a random direction."""
     axis = np.append(directions(rng.uniform(0, 2 * np.pi)), 0)
-    return _pose(np.array(origin_mm), axis * math.radians(slope_deg))
+    return twist_pose(np.append(origin_mm, axis * math.radians(slope_deg)))
 
 
 def random_error(sigma_mm: float, sigma_deg: float, rng: np.random.Generator) -> Pose:
     """A small motion with these standard deviations along, and about, each axis."""
-    return _pose(rng.normal(0, sigma_mm, 3), rng.normal(0, math.radians(sigma_deg), 3))
+    return twist_pose(np.append(rng.normal(0, sigma_mm, 3), rng.normal(0, math.radians(sigma_deg), 3)))
 
 
 def fixed_error(size_mm: float, size_deg: float, rng: np.random.Generator) -> Pose:
     """A motion of exactly this length and angle, in random directions."""
     shift, axis = (each / np.linalg.norm(each) for each in rng.normal(size=(2, 3)))
-    return _pose(shift * size_mm, axis * math.radians(size_deg))
-
-
-def _pose(shift_mm: Floats, turn_rad: Floats) -> Pose:
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.from_rotvec(turn_rad).as_matrix(), shift_mm
-    return pose
+    return twist_pose(np.append(shift * size_mm, axis * math.radians(size_deg)))

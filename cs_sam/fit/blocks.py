@@ -18,7 +18,7 @@ from woodencube.cs_sam.fit.outline import starting_box
 from woodencube.cs_sam.fit.parallax import Parallax, guess_parallax, refine_parallax
 from woodencube.cs_sam.sam.masks import Region
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.boxes import box_to_quad, directions
+from woodencube.geometry.boxes import box_to_quad, directions, image_xyxy
 from woodencube.geometry.edges import edge_evidence
 from woodencube.geometry.overlap import polygon_iou
 from woodencube.geometry.raster import Raster
@@ -89,7 +89,7 @@ def fit_blocks(image: Rgb, regions: Sequence[Region], limits_xyxy: Sequence[Floa
             parallax = refine_parallax(parallax, partial(_support, surveys, choices), image.shape)
             choices = _choose(surveys, parallax, np.array([choice.box for choice in choices]))
         boxes = np.array([choice.box for choice in choices])
-    blocks, frame = [], np.array([0, 0, *image.shape[1::-1]])
+    blocks, frame = [], image_xyxy(image.shape)
     for region, survey, choice in zip(regions, surveys, choices, strict=True):
         silhouette = parallax.silhouette(choice.box)
         mask_iou = max(polygon_iou(region.hull, shape, frame) for shape in (silhouette, box_to_quad(choice.box)))

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.adjust.bundle import Rig, twist_pose
+from woodencube.cs_sam.multiview.adjust.bundle import Rig
 from woodencube.cs_sam.multiview.adjust.placing import GOOD_FIT, LEAST_FIT
 from woodencube.cs_sam.multiview.find.selection import LEAST_QUALITY, kinds_of
 from woodencube.cs_sam.multiview.finishing import LOOSE_PX, Finish
 from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.cs_sam.multiview.stations import Station
 from woodencube.dataset.reasons import Reason
-from woodencube.dataset.scenes.solutions import Doubts, Outlier, Part, SceneSolution, SolvedView
+from woodencube.dataset.scenes.solutions import Outlier, Part, SceneSolution, SolvedView
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import directions
-from woodencube.geometry.poses import Xyzabc
+from woodencube.geometry.poses import Xyzabc, twist_pose
 
 _RIM_SHARE, _RIM_QUALITY = 0.6, 0.68  # of the most views that show any part; a part with less of both is at the rim
 _QUALITY_DOUBTS = (LEAST_QUALITY, 0.64, 0.8, 1), (0.7, 0.45, 0.1, 0)

@@ -8,7 +8,7 @@ import shapely
 
 from woodencube.capture.simulation.catalogue import CATALOGUE, ROUND
 from woodencube.capture.simulation.viewpoints import fixed_error, orbit_poses, sloping_table
-from woodencube.cs_sam.multiview.adjust.bundle import Rig, adjust, adjust_sparingly, twist_pose
+from woodencube.cs_sam.multiview.adjust.bundle import Rig, adjust, adjust_sparingly
 from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
 from woodencube.cs_sam.multiview.adjust.workplane import likeliest_plane
 from woodencube.cs_sam.multiview.find.selection import select
@@ -16,6 +16,7 @@ from woodencube.cs_sam.multiview.fit.outlines import prisms_of, tidied
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 from woodencube.geometry.boxes import box_to_quad
 from woodencube.geometry.camera import View, pinhole
+from woodencube.geometry.poses import twist_pose
 
 
 def oblong(x_mm, length_mm, top_mm=50, quality=0.9, width_mm=50):

@@ -11,12 +11,11 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
-from scipy.spatial.transform import Rotation
 
 from woodencube.cs_sam.multiview.posed import LEAST_PLAY_PX, PosedImage, reduction_of
 from woodencube.geometry.arrays import Floats, Ints
 from woodencube.geometry.camera import View
-from woodencube.geometry.poses import Pose
+from woodencube.geometry.poses import Pose, twist_pose
 
 # Standard deviations of x, y, z in millimetres and of three turns in radians. All priors have heavy tails.
 POSE_ERRORS = np.array([0.6] * 3 + [np.radians(0.09)] * 3)
@@ -152,13 +151,6 @@ class Adjustment:
         units[unknowns, np.arange(len(unknowns))] = 1
         errors: Floats = np.sqrt(np.abs(self._system.solve(units)[unknowns, np.arange(len(unknowns))]))
         return errors
-
-
-def twist_pose(twist: Floats) -> Pose:
-    """The pose of a shift and a rotation vector."""
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.from_rotvec(twist[3:]).as_matrix(), twist[:3]
-    return pose
 
 
 def adjust(

@@ -17,7 +17,7 @@ from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 from woodencube.cs_sam.multiview.stations import Album
 from woodencube.dataset.scenes.placed import Placed
 from woodencube.geometry.arrays import Floats
-from woodencube.geometry.boxes import xyxy_to_quad
+from woodencube.geometry.boxes import image_xyxy, xyxy_to_quad
 from woodencube.geometry.camera import pixels_to_slopes
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def placed_in(
         if edge_mm:
             prisms = [snapped(_cube_at(point_mm, yaw_rad, edge_mm), [image], heights, 0)]
         else:
-            window = window or Window(segmenter(), image, np.array([0, 0, *image.pixels.shape[1::-1]], float))
+            window = window or Window(segmenter(), image, image_xyxy(image.pixels.shape))
             offered = (prisms_from(each, [point_mm[2]], [image], heights, 0) for each in window.outline_point(point_px))
             prisms = [one for each in offered for one in each]
         # That the robot put it there is as good as a second view.

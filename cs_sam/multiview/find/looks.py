@@ -10,7 +10,9 @@ from woodencube.cs_sam.multiview.find.keys import Ground
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette, Window
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import Prism
+from woodencube.cs_sam.sam.windows import rounded_window
 from woodencube.geometry.arrays import Bools, Floats
+from woodencube.geometry.boxes import image_xyxy
 
 if TYPE_CHECKING:
     from woodencube.cs_sam.sam.segmenter import Segmenter
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 _AGAIN = 0.2  # what a second look at a place is worth, as a share of the first
 _RIM_INTEREST = 0.25  # of a place that too few views see for a part to be fitted there
 _BORDER = 0.06  # of a window: a part that lies there is cut off
-_WINDOW_STEP_PX = 128
+_WINDOW_STEP_PX = 128  # a window's sides are multiples of this, so one that is nearly the whole image becomes it
 _HEADROOM = 0.1  # of the distance: how high above the searched ground parts are looked for
 
 
@@ -42,7 +44,7 @@ class Looks:
 
     def window_of(self, image: PosedImage) -> Window:
         """One that shows all of an image."""
-        whole = np.array([0, 0, *image.pixels.shape[1::-1]], float)
+        whole = image_xyxy(image.pixels.shape)
         known = (each for each in self.windows if each.image is image and (each.xyxy_px == whole).all())
         return next(known, None) or Window(self._segmenter(), image, whole)
 
@@ -58,7 +60,7 @@ class Looks:
 
     def look(self, image: PosedImage, explained: Sequence[Prism], xyxy_px: Floats | None = None) -> list[Silhouette]:
         """Without a window, at all that the image shows of the patch."""
-        ground, whole = self._ground, np.array([0, 0, image.camera.width, image.camera.height], float)
+        ground = self._ground
         places = self._patch & (ground.searched | ground.steep)
         places_mm = ground.places_mm[places & (ground.worths[image.index] > 0)]
         if not len(places_mm):
@@ -67,8 +69,7 @@ class Looks:
         corners = np.vstack([corners, [0, 0, _HEADROOM * ground.distance_mm]])
         within = shapely.MultiPoint(image.project(places_mm[:, None] + corners).reshape(-1, 2)).convex_hull
         if xyxy_px is None:
-            low, high = np.reshape(within.bounds, (2, 2)) / _WINDOW_STEP_PX
-            xyxy_px = (np.append(np.floor(low), np.ceil(high)) * _WINDOW_STEP_PX).clip(0, np.tile(whole[2:], 2))
+            xyxy_px = rounded_window(np.array(within.bounds), image.pixels.shape, _WINDOW_STEP_PX)
         self.windows.append(window := Window(self._segmenter(), image, xyxy_px))
         return window.search([each.silhouette_px(image) for each in explained], shapely.get_coordinates(within))
 

@@ -21,6 +21,7 @@ from woodencube.cs_sam.multiview.fit.sharing import share_shapes
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.cs_sam.multiview.stations import Album
+from woodencube.cs_sam.sam.windows import quarter_windows
 from woodencube.dataset.scenes.placed import Placed
 from woodencube.dataset.scenes.solutions import Unfitted
 from woodencube.geometry.arrays import Bools
@@ -149,7 +150,7 @@ def _look_further(survey: Survey, looks: Looks, known: Sequence[Prism], images: 
             enough = all(each.edge_mm for each in survey.prisms) or gain < _AMPLE_GAIN
         if looks.windows and _too_small(survey, window := looks.windows[-1]) and window not in looks.tiled:
             looks.tiled.append(window)
-            for tile in window.tiles():
+            for tile in quarter_windows(window.xyxy_px):
                 survey.propose(looks.look(window.image, [*known, *survey.final], tile))
                 looks.tiled.append(looks.windows[-1])
         elif enough or not image:

@@ -13,6 +13,7 @@ from woodencube.cs_sam.multiview.posed import PosedImage, sample
 from woodencube.cs_sam.prompts import Prompt
 from woodencube.cs_sam.sam.masks import Mask
 from woodencube.geometry.arrays import Bools, Floats, Ints, Rgb
+from woodencube.geometry.boxes import xyxy_to_quad
 from woodencube.geometry.edges import LOG_LEVELS
 from woodencube.geometry.raster import Raster
 
@@ -30,7 +31,6 @@ _SAME_IOU = 0.9
 _SURROUND, _UNLIKE_THE_TABLE = 2.5, 0.2  # times an outline's error, and of logarithms
 _HUE = np.array([[0.2, 1.5, 0], [0.2, -1.5, 1.5], [0.2, 0, -1.5]])  # light and shade count for less than hue
 _OTHER_HUE = 0.35
-_TILE = 0.56
 _RIM_CELLS = 2  # round a mask, in which its part's edge and shadow make the table look unusual
 _SURROUND_PERCENTILE = 10  # of the contrast with the table round a hole: nearly all of its rim must differ
 _HOLE_CONTRAST = 1.5  # times the hole's own contrast with the table
@@ -107,12 +107,6 @@ class Window:
         low, high = np.percentile(unusual, _SALIENCY_PERCENTILES)
         return np.asarray(cv2.resize((unusual - low) / (high - low + 1e-9), (_CELLS,) * 2), np.float32)
 
-    def tiles(self) -> list[Floats]:
-        """Four smaller windows that overlap."""
-        low, size = self.xyxy_px[:2], self.xyxy_px[2:] - self.xyxy_px[:2]
-        starts = low + size * (1 - _TILE) * np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
-        return list(np.hstack([starts, starts + size * _TILE]).round())
-
     def outline_boxes(self, boxes_xyxy: Sequence[Floats]) -> list[Silhouette]:
         prompts = [Prompt("", box.tolist()) for box in boxes_xyxy]
         masks = self._segmenter.segment(self._embedding, prompts) if prompts else []
@@ -125,7 +119,7 @@ class Window:
     def search(self, explained_px: Sequence[Floats], within_px: Floats | None = None) -> list[Silhouette]:
         """Prompt what is unusual and lies in none of these outlines, until all of it has a mask."""
         done, found = self._tried | self._drawn(explained_px, _RIM_CELLS), []
-        done |= 1 - self._drawn([np.reshape(self.xyxy_px[[0, 1, 2, 1, 2, 3, 0, 3]], (4, 2))], 0)
+        done |= 1 - self._drawn([xyxy_to_quad(self.xyxy_px)], 0)
         if within_px is not None:
             done |= 1 - self._drawn([within_px], 0)
         for _ in range(_MOST_POINTS // _POINTS_AT_ONCE):

@@ -11,6 +11,7 @@ import numpy as np
 from woodencube.cs_sam.multiview.posed import PosedImage, held_by, project_all, sample
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 from woodencube.geometry.arrays import Bools, Floats, Ints
+from woodencube.geometry.edges import DARK_LEVEL, texture_covariance
 
 _PIECES, _ALONG = 28, 5  # round an outline, and samples along each
 _SIDE_SHARE = 0.9  # corners are left out: they are blurred, worn and close to the next side
@@ -190,15 +191,12 @@ def _strengths_across(
         if end > start
     ]
     colours = _MEAN @ np.concatenate(strips, dtype=np.float32).reshape(len(image), _ALONG, -1)
-    levels = np.log(colours + 16).reshape(len(image), count, 3)
+    levels = np.log(colours + DARK_LEVEL).reshape(len(image), count, 3)
     gradients = cv2.filter2D(levels, -1, _GRADIENT, borderType=cv2.BORDER_REPLICATE).reshape(-1, 3)
     some = gradients[::7]
     lengths = np.sqrt((some * some) @ _ONES)
     median = np.partition(lengths, len(lengths) // 2)[len(lengths) // 2]
-    usual = some * np.minimum(1, 2 * median / (lengths + 1e-9))[:, None]
-    covariance = usual.T @ usual / len(usual)
-    covariance += np.eye(3) * (0.02 * covariance.trace() + _LEAST_NOISE**2)
-    precision = np.linalg.inv(covariance)
+    precision = np.linalg.inv(texture_covariance(some, lengths, median, _LEAST_NOISE**2))
     contrast = np.sqrt(np.abs((gradients @ precision * gradients) @ _ONES)).reshape(len(image), count)
     if flush is not None and flush.any():
         # A seam is a dark gap with an edge on each side. Where it grows light again, the neighbour begins.
