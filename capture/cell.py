@@ -20,7 +20,7 @@ from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Xyzabc
 
-_BOARD_TOLERANCE_MM = 5
+_TABLE_TOLERANCE_MM = 5  # between two statements of the table's height
 
 
 class Rig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -144,7 +144,7 @@ def load_cell(path: Path) -> Cell:
 
 
 def load_calibration(cell: Cell, focus: Focus) -> Calibration:
-    """A focus setting's calibration, with the height of the board itself and not of the target on it."""
+    """A focus setting's calibration, with the height of the table itself and not of the target on it."""
     if not focus.calibration.exists():
         raise WoodenCubeError(
             f'The focus setting "{focus.name}" has no calibration yet. '
@@ -167,12 +167,12 @@ def load_calibration(cell: Cell, focus: Focus) -> Calibration:
 def _check_height(cell: Cell, focus: Focus, measured_mm: float, *, level: bool) -> None:
     """A sloping table's stated height is that of its highest point, so its middle may be lower but not higher."""
     stated_mm, lower_mm = cell.limits.board_z_mm, cell.table_z_mm() - measured_mm
-    if stated_mm is None and lower_mm > _BOARD_TOLERANCE_MM:
+    if stated_mm is None and lower_mm > _TABLE_TOLERANCE_MM:
         raise WoodenCubeError(
             f"{focus.calibration} puts the table {lower_mm:.1f} mm lower than another focus setting's calibration "
             "does. Calibrate again the one that was made before the table or the target changed."
         )
-    if stated_mm is not None and (abs(lower_mm) if level else -lower_mm) > _BOARD_TOLERANCE_MM:
+    if stated_mm is not None and (abs(lower_mm) if level else -lower_mm) > _TABLE_TOLERANCE_MM:
         raise WoodenCubeError(
             f"{focus.calibration} puts the board at z = {measured_mm:.1f} mm, and [limits] board_z_mm is "
             f"{stated_mm:g}. Correct that or [calibrate] thickness_mm, or calibrate again."

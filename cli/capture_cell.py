@@ -26,12 +26,12 @@ def rehearse(cell: Cell, trips: Sequence[Trip], picture: Path) -> None:
     except ArmError as error:
         draw_plan(cell, trips, picture, str(error))
         raise ArmError(f"{error} See {picture}") from error
-    verdict = (
+    summary = (
         f"{count(sum(len(trip.stops) for trip in trips), 'view')} in {count(len(trips), 'trip')} from the park pose, "
         f"all within reach and limits; about {travel_time_s(cell, trips):.0f} s of motion."
     )
-    draw_plan(cell, trips, picture, verdict)
-    say(f"{verdict}\nPicture: {picture}")
+    draw_plan(cell, trips, picture, summary)
+    say(f"{summary}\nPicture: {picture}")
     say("Nothing moved.\nNext: the same without --dry-run, which also checks the way from where the arm stands.")
 
 

@@ -11,7 +11,7 @@ import click
 from woodencube.capture.calibration import CalibrationFile
 from woodencube.capture.camera import open_camera
 from woodencube.capture.cell import Cell, load_calibration, load_cell
-from woodencube.capture.recording.glance import glance
+from woodencube.capture.recording.snapshot import take_snapshot
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.capture.table_height import measured_table
 from woodencube.cli.console import warn
@@ -67,11 +67,11 @@ class Grasping:
             cell = load_cell(self.cell)
             calibration = self._calibration_in(cell)
             with open_camera(cell.camera) as camera:
-                image, base_T_flange = glance(cell, camera)
+                image, base_T_flange = take_snapshot(cell, camera)
         else:
             with simulated_cell(over_cubes=True, calibration=self.calibration) as world:
                 cell, calibration = world.cell, world.calibration
-                image, base_T_flange = glance(cell, world.camera)
+                image, base_T_flange = take_snapshot(cell, world.camera)
         return image, self._completed(Viewpoint(calibration, base_T_flange, cell.sweep.cube_edge_mm))
 
     @cached_property

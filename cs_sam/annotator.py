@@ -78,8 +78,8 @@ class Annotator:
 
     def _zoomed_masks(self, image: Rgb, prompts: Sequence[Prompt]) -> list[Mask]:
         # Points do not say how large their object is, so a look at the whole image does.
-        first_looks = iter(self._whole_image_masks(image, [prompt for prompt in prompts if prompt.box is None]))
-        extents = [extent_of(prompt, next(first_looks) if prompt.box is None else None, image) for prompt in prompts]
+        coarse_masks = iter(self._whole_image_masks(image, [prompt for prompt in prompts if prompt.box is None]))
+        extents = [extent_of(prompt, next(coarse_masks) if prompt.box is None else None, image) for prompt in prompts]
         masks: dict[int, Mask] = {}
         for window, members in plan_windows(np.array(extents), image.shape):
             found = self.segmenter.segment(self.segmenter.embed(image, window), [prompts[i] for i in members])
@@ -92,12 +92,12 @@ def labels_of(fits: Sequence[Fit], image_shape: tuple[int, ...]) -> list[Label]:
     return [_label(fit, *doubt, image_shape) for fit, doubt in zip(fits, assess(fits, image_shape), strict=True)]
 
 
-def extent_of(prompt: Prompt, first_look: Mask | None, image: Rgb) -> Floats:
+def extent_of(prompt: Prompt, coarse_mask: Mask | None, image: Rgb) -> Floats:
     """A horizontal box round all that is known of an object."""
     points = [prompt.points]
     if (box := prompt.visible_box(image.shape)) is not None:
         points.append(box.reshape(2, 2))
-    if first_look and (region := denoise(first_look.binary(image.shape, float(first_look.logits.cell_px.min())))):
+    if coarse_mask and (region := denoise(coarse_mask.binary(image.shape, float(coarse_mask.logits.cell_px.min())))):
         points.append(region.hull)
     return envelope(np.concatenate(points))
 

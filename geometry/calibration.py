@@ -1,4 +1,4 @@
-"""What is known of a camera: its lens, where it is mounted, and the board under it."""
+"""What is known of a camera: its lens, where it is mounted, and the table under it."""
 
 from typing import Self
 

@@ -16,7 +16,7 @@ Point = tuple[float, float, float]
 # Balls round the frames of link_poses. Each link lies within the hull of the balls at its ends.
 _BALLS = (("the elbow", 2, 110.0), ("the forearm", 3, 110.0), ("the wrist", 4, 70.0), ("the flange", 5, 40.0))
 _ARM_LENGTH_MM = 1015
-_STEP_RAD = 0.04
+_STEP_RAD = 0.04  # between the samples of a path, summed over the axes
 
 
 class Limits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):

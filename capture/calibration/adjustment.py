@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woodencube.capture.calibration.lens import Lens, View, as_poses, as_vectors
+from woodencube.capture.calibration.lens import Lens, TargetView, as_poses, as_vectors
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.poses import Pose
 
@@ -31,32 +31,32 @@ class Fit:
     mount_T_camera: Pose
     holder_T_target: Pose
 
-    def seen_targets(self, views: Sequence[View]) -> Pose:
+    def seen_targets(self, views: Sequence[TargetView]) -> Pose:
         """``holder_T_target`` according to each view's own pose."""
         own = as_poses(np.array([self.lens.locate(view) for view in views]))
         return np.asarray(np.array([view.holder_T_mount for view in views]) @ self.mount_T_camera @ own)
 
-    def misses_px(self, view: View) -> Floats:
+    def residuals_px(self, view: TargetView) -> Floats:
         """The errors of the corners as predicted from the arm's pose."""
         camera_T_target = np.linalg.solve(view.holder_T_mount @ self.mount_T_camera, self.holder_T_target)
-        return self.lens.misses(view, as_vectors(camera_T_target))[0]
+        return self.lens.residuals(view, as_vectors(camera_T_target))[0]
 
 
-def adjust(start: Fit, views: Sequence[View]) -> tuple[Fit, Floats]:
+def adjust(start: Fit, views: Sequence[TargetView]) -> tuple[Fit, Floats]:
     """The best fit, and the standard errors of its lens (9) and of its camera's rotation (3) and position (3)."""
     fit, own = start, np.array([start.lens.locate(view) for view in views])
     arm, count = np.array([view.holder_T_mount for view in views]), len(views)
     noise = None
     for _ in range(_MOST_ROUNDS):
         corner_normal, corner_gradient, squares = _corner_equations(fit.lens, views, own)
-        misses, jacobian = _arm_equations(fit, arm, own)
-        sums = np.array([squares, np.sum(misses[:, :3] ** 2), np.sum(misses[:, 3:] ** 2)])
+        residuals, jacobian = _arm_equations(fit, arm, own)
+        sums = np.array([squares, np.sum(residuals[:, :3] ** 2), np.sum(residuals[:, 3:] ** 2)])
         sizes = np.array([sum(view.pixels.size for view in views), 3 * count, 3 * count])
         if noise is None:
             noise = np.maximum(np.sqrt(sums / sizes), _LEAST_NOISE)
         weights = np.tile(np.repeat(noise[1:] ** -2, 3), count)
         normal = corner_normal / noise[0] ** 2 + jacobian.T * weights @ jacobian
-        gradient = corner_gradient / noise[0] ** 2 + jacobian.T @ (weights * misses.ravel())
+        gradient = corner_gradient / noise[0] ** 2 + jacobian.T @ (weights * residuals.ravel())
         normal[:9, :9] += np.diag(_LENS_PRIOR)
         gradient[:9] += _LENS_PRIOR * fit.lens.values
         scale = np.outer(*[np.diag(normal) ** -0.5] * 2)
@@ -71,7 +71,7 @@ def adjust(start: Fit, views: Sequence[View]) -> tuple[Fit, Floats]:
 
         # Each kind of noise, from what is left of it over the freedom that the fit has not used up.
         used = (np.sum(jacobian @ covariance * jacobian, axis=1) * weights).reshape(count, 2, 3).sum(axis=(0, 2))
-        left = ((misses.ravel() + jacobian @ step) ** 2).reshape(count, 2, 3).sum(axis=(0, 2))
+        left = ((residuals.ravel() + jacobian @ step) ** 2).reshape(count, 2, 3).sum(axis=(0, 2))
         freedom = np.maximum(sizes - np.array([len(normal) - used.sum(), *used]), 1)
         noise, before = np.maximum(np.sqrt(np.array([squares, *left]) / freedom), _LEAST_NOISE), noise
         if np.all(np.abs(step) < _CONVERGED * errors) and np.allclose(noise, before, rtol=_CONVERGED):
@@ -79,16 +79,16 @@ def adjust(start: Fit, views: Sequence[View]) -> tuple[Fit, Floats]:
     return fit, errors[:15]
 
 
-def _corner_equations(lens: Lens, views: Sequence[View], own: Floats) -> tuple[Floats, Floats, float]:
+def _corner_equations(lens: Lens, views: Sequence[TargetView], own: Floats) -> tuple[Floats, Floats, float]:
     """The normal matrix, the gradient and the sum of squares of the errors in pixels."""
     size = _SHARED + own.size
     normal, gradient, squares = np.zeros((size, size)), np.zeros(size), 0.0
     for number, view in enumerate(views):
-        misses, jacobian = lens.misses(view, own[number])
+        residuals, jacobian = lens.residuals(view, own[number])
         unknowns = np.concatenate([_SHARED + 6 * number + np.arange(6), np.arange(9)])
         normal[np.ix_(unknowns, unknowns)] += jacobian.T @ jacobian
-        gradient[unknowns] += jacobian.T @ misses.ravel()
-        squares += float(np.sum(misses**2))
+        gradient[unknowns] += jacobian.T @ residuals.ravel()
+        squares += float(np.sum(residuals**2))
     return normal, gradient, squares
 
 
@@ -97,10 +97,10 @@ def _arm_equations(fit: Fit, arm: Pose, own: Floats) -> tuple[Floats, Floats]:
     delta = 1e-6
     camera, target, view = np.split(np.vstack([np.zeros(18), delta * np.eye(18)])[:, None], 3, axis=2)
     target_T_holder = np.linalg.inv(fit.holder_T_target @ as_poses(target))
-    misses = as_vectors(target_T_holder @ arm @ fit.mount_T_camera @ as_poses(camera) @ as_poses(own + view))
-    slopes = np.moveaxis((misses[1:] - misses[0]) / delta, 0, 2)
+    residuals = as_vectors(target_T_holder @ arm @ fit.mount_T_camera @ as_poses(camera) @ as_poses(own + view))
+    slopes = np.moveaxis((residuals[1:] - residuals[0]) / delta, 0, 2)
     jacobian = np.zeros((len(own), 6, _SHARED + own.size))
     jacobian[..., 9:_SHARED] = slopes[..., :12]
     for number, slope in enumerate(slopes):
         jacobian[number, :, _SHARED + 6 * number : _SHARED + 6 * number + 6] = slope[:, 12:]
-    return misses[0], jacobian.reshape(own.size, -1)
+    return residuals[0], jacobian.reshape(own.size, -1)

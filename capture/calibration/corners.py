@@ -1,4 +1,4 @@
-"""Finding a board's corners: roughly with OpenCV, then exactly, as centres of symmetry."""
+"""Finding a target's corners: roughly with OpenCV, then exactly, as centres of symmetry."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from woodencube.geometry.calibration import scaled_px
 
 Grey = NDArray[np.uint8]
 
-_SEARCH_SIDES_PX = (1000, 2500, 500)
-_FEWEST_CORNERS = 8
+_SEARCH_SIDES_PX = (1000, 2500, 500)  # the long side of each copy that is searched, in turn
+_FEWEST_CORNERS = 8  # twice what a view's pose needs
 _REACH = 0.4
 """Of the window about a corner, in squares."""
 _MOST_ASYMMETRY = 0.35
@@ -49,15 +49,15 @@ def find_chessboard(grey: Grey, columns: int, rows: int) -> Corners | None:
     return None
 
 
-def find_charuco(grey: Grey, board: cv2.aruco.CharucoBoard) -> Corners | None:
-    clear = (1 - board.getMarkerLength() / board.getSquareLength()) / 2
-    for legacy in (False, True):  # Before OpenCV 4.6, boards with an even number of rows began with a white square.
-        board.setLegacyPattern(legacy)
+def find_charuco(grey: Grey, charuco: cv2.aruco.CharucoBoard) -> Corners | None:
+    clear = (1 - charuco.getMarkerLength() / charuco.getSquareLength()) / 2
+    for legacy in (False, True):  # Before OpenCV 4.6, targets with an even number of rows began with a white square.
+        charuco.setLegacyPattern(legacy)
         for small, scale in _sizes(grey):
-            pixels, ids, _, _ = cv2.aruco.CharucoDetector(board).detectBoard(small)
+            pixels, ids, _, _ = cv2.aruco.CharucoDetector(charuco).detectBoard(small)
             if ids is not None and len(ids) >= _FEWEST_CORNERS:
                 rough = Corners(np.asarray(ids, int).ravel(), scaled_px(pixels.reshape(-1, 2), scale))
-                if corners := _refined(grey, rough, board.getChessboardSize()[0] - 1, _CLEAR_SHARE * clear):
+                if corners := _refined(grey, rough, charuco.getChessboardSize()[0] - 1, _CLEAR_SHARE * clear):
                     return corners
     return None
 
@@ -73,7 +73,7 @@ def _sizes(grey: Grey) -> Iterator[tuple[Grey, Floats]]:
 
 
 def _rough_grids(grey: Grey, columns: int, rows: int) -> Iterator[Floats]:
-    """Each of OpenCV's two detectors finds boards that the other misses."""
+    """Each of OpenCV's two detectors finds targets that the other misses."""
     for small, scale in _sizes(grey):
         for find, flags in (
             (cv2.findChessboardCorners, cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_FAST_CHECK),

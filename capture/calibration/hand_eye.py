@@ -60,10 +60,10 @@ class Estimate:
     holder_T_target: Pose
     scale: float
     """The target's size as the arm measures it, over its size as given."""
-    scale_doubt: float
-    """How far the misses could move the scale if they all pulled one way, as an arm's errors can."""
-    miss_rad: Floats
-    miss: Floats
+    scale_error: float
+    """How far the residuals could move the scale if they all pulled one way, as an arm's errors can."""
+    residual_rad: Floats
+    residual: Floats
     """For each view, between its centre of the target and the common one."""
 
 
@@ -79,8 +79,8 @@ def estimate(holder_T_mounts: Pose, camera_T_targets: Pose, *, free_scale: bool 
         camera[:3, :3] = left @ right * np.sign(np.linalg.det(left @ right))
         turns = Rotation.from_matrix(arm @ camera[:3, :3] @ seen)
         mean = turns.mean(weights)
-        target[:3, :3], miss_rad = mean.as_matrix(), (mean.inv() * turns).magnitude()
-        weights = _weights(miss_rad)
+        target[:3, :3], residual_rad = mean.as_matrix(), (mean.inv() * turns).magnitude()
+        weights = _weights(residual_rad)
 
     rays = arm @ camera[:3, :3] @ camera_T_targets[:, :3, 3:]
     columns = [arm, np.broadcast_to(-np.eye(3), arm.shape)]
@@ -90,14 +90,14 @@ def estimate(holder_T_mounts: Pose, camera_T_targets: Pose, *, free_scale: bool 
         root = np.sqrt(weights)[:, None]
         inverse = np.linalg.pinv((design * root[..., None]).reshape(3 * len(arm), -1), rtol=0)
         solution = inverse @ (wanted * root).ravel()
-        miss = np.linalg.norm(design @ solution - wanted, axis=1)
-        weights = _weights(miss)
+        residual = np.linalg.norm(design @ solution - wanted, axis=1)
+        weights = _weights(residual)
     camera[:3, 3], target[:3, 3] = solution[:3], solution[3:6]
     if not free_scale:
-        return Estimate(camera, target, 1, 0, miss_rad, miss)
-    doubt = np.median(miss) * np.sqrt(len(arm)) * np.linalg.norm(inverse[6])
-    return Estimate(camera, target, float(solution[6]), float(doubt), miss_rad, miss)
+        return Estimate(camera, target, 1, 0, residual_rad, residual)
+    std_error = np.median(residual) * np.sqrt(len(arm)) * np.linalg.norm(inverse[6])
+    return Estimate(camera, target, float(solution[6]), float(std_error), residual_rad, residual)
 
 
-def _weights(misses: Floats) -> Floats:
-    return np.asarray(1 / (1 + (misses / (_HALF_WEIGHT_MEDIANS * np.median(misses) + 1e-12)) ** 2))
+def _weights(residuals: Floats) -> Floats:
+    return np.asarray(1 / (1 + (residuals / (_HALF_WEIGHT_MEDIANS * np.median(residuals) + 1e-12)) ** 2))

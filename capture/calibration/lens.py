@@ -19,7 +19,7 @@ _LEAST_GOOD_SHARE = 0.7  # of a view's corners; with fewer, the rest are not tru
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class TargetView:
     """An image's corners. ``holder_T_mount`` leads from the frame that has the camera to that with the target."""
 
     name: str
@@ -51,7 +51,7 @@ class Lens:
     """fx, fy, cx, cy, k1, k2, p1, p2, k3."""
 
     @classmethod
-    def fit(cls, views: Sequence[View], size: tuple[int, int]) -> Self:
+    def fit(cls, views: Sequence[TargetView], size: tuple[int, int]) -> Self:
         points = [view.points_mm.astype(np.float32) for view in views]
         pixels = [view.pixels.astype(np.float32) for view in views]
         try:
@@ -68,12 +68,12 @@ class Lens:
     def intrinsics(self, width: int, height: int) -> Intrinsics:
         return Intrinsics(width=width, height=height, matrix=self.matrix.tolist(), distortion=self.values[4:].tolist())
 
-    def locate(self, view: View) -> Floats:
+    def locate(self, view: TargetView) -> Floats:
         """``camera_T_target`` as a vector, from this view alone."""
         _, turn, shift = cv2.solvePnP(view.points_mm, view.pixels, self.matrix, self.values[4:])
         return np.asarray([turn, shift], float).ravel()
 
-    def misses(self, view: View, camera_T_target: Floats) -> tuple[Floats, Floats]:
+    def residuals(self, view: TargetView, camera_T_target: Floats) -> tuple[Floats, Floats]:
         """The errors (N, 2) in pixels, and their derivatives (2 N, 15) by the pose's vector and the lens."""
         pixels, jacobian = cv2.projectPoints(
             view.points_mm, camera_T_target[:3], camera_T_target[3:], self.matrix, self.values[4:]
@@ -81,9 +81,9 @@ class Lens:
         return pixels.reshape(-1, 2) - view.pixels, np.asarray(jacobian, float)
 
 
-def without_false_corners(views: Sequence[View], lens: Lens) -> tuple[list[View], list[str]]:
-    """The views less their stray corners, and the names of those with too many to be a picture of the board."""
-    distances = [np.linalg.norm(lens.misses(view, lens.locate(view))[0], axis=1) for view in views]
+def without_false_corners(views: Sequence[TargetView], lens: Lens) -> tuple[list[TargetView], list[str]]:
+    """The views less their stray corners, and the names of those with too many to be a picture of the target."""
+    distances = [np.linalg.norm(lens.residuals(view, lens.locate(view))[0], axis=1) for view in views]
     limit_px = max(_STRAY_MEDIANS * float(np.median(np.concatenate(distances))), _LEAST_STRAY_PX)
     kept, dropped = [], []
     for view, distance in zip(views, distances, strict=True):

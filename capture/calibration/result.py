@@ -26,7 +26,7 @@ class Errors(BaseModel, frozen=True, extra="forbid"):
     """The same, from the arm's poses."""
     held_out_px: float
     held_out_mm: float
-    """Between the board's centre as a view sees it, and as the other views place it."""
+    """Between the target's centre as a view sees it, and as the other views place it."""
     camera_mm: float
     """The standard error of the camera's position."""
     camera_deg: float
@@ -34,7 +34,7 @@ class Errors(BaseModel, frozen=True, extra="forbid"):
 
 class CalibrationFile(Versioned, Calibration):
     scatter_mm: float
-    """The RMS spread over the views of the board's centre, from each view's own pose, in the frame that holds it."""
+    """The RMS spread over the views of the target's centre, from each view's own pose, in the frame that holds it."""
     errors: Errors
     target: Target
     target_in_base: Xyzabc | None = None

@@ -7,20 +7,20 @@ import numpy as np
 from woodencube.capture.calibration.adjustment import Fit, adjust
 from woodencube.capture.calibration.corners import Corners
 from woodencube.capture.calibration.hand_eye import tilt_variety_rad
-from woodencube.capture.calibration.lens import Lens, View, rms, without_false_corners
+from woodencube.capture.calibration.lens import Lens, TargetView, rms, without_false_corners
 from woodencube.capture.calibration.pairing import pair
+from woodencube.capture.calibration.planning import Mount
 from woodencube.capture.calibration.result import CalibrationError, CalibrationFile, Errors, Unit
-from woodencube.capture.calibration.stations import Mount
 from woodencube.capture.calibration.target import Target
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.poses import Pose, Xyzabc
 
 _FEWEST_VIEWS = 6
-_LEAST_VARIETY_DEG = 2
-_LEVEL_DEG = 0.5
-_FOLDS = 10
-_MOST_DOUBT = 0.01
-"""The largest standard error: in radians, and as a share of the focal length and of the distance to the board."""
+_LEAST_VARIETY_DEG = 2  # of tilt about a second axis, without which the camera's place along the first is open
+_LEVEL_DEG = 0.5  # a target that leans more has no one height
+_FOLDS = 10  # of the views, each held out in turn
+_MOST_ERROR = 0.01
+"""The largest standard error: in radians, and as a share of the focal length and of the distance to the target."""
 
 
 def calibrate(
@@ -32,7 +32,7 @@ def calibrate(
     unit: Unit | None = "mm",
     names: Sequence[str] = (),
 ) -> CalibrationFile:
-    """Calibrate from one pose for each image. A ``unit`` of None is inferred from the board's size.
+    """Calibrate from one pose for each image. A ``unit`` of None is inferred from the target's size.
 
     Images are held one at a time. The poses are read after the last, so a generator may append to them.
     """
@@ -61,7 +61,9 @@ def calibrate_corners(
     if len(found) != len(base_T_flanges):
         raise CalibrationError(f"There are {len(found)} images but {len(base_T_flanges)} poses; each image needs one.")
     views = [
-        View(name, target.points_mm[corners.ids], corners.pixels, pose if mount == "flange" else np.linalg.inv(pose))
+        TargetView(
+            name, target.points_mm[corners.ids], corners.pixels, pose if mount == "flange" else np.linalg.inv(pose)
+        )
         for (name, corners), pose in zip(found.items(), base_T_flanges, strict=True)
         if corners
     ]
@@ -71,32 +73,34 @@ def calibrate_corners(
     left_out |= dict.fromkeys(warped, "its corners do not fit the board")
     _require_variety(views, left_out, target)
     pairing = pair(views, Lens.fit(views, size), target, unit)
-    left_out |= {name: f"it puts the board {miss:.1f} mm from the others" for name, miss in pairing.stray.items()}
+    left_out |= {
+        name: f"it puts the board {residual:.1f} mm from the others" for name, residual in pairing.stray.items()
+    }
     views = pairing.views
     _require_variety(views, left_out, target)
 
-    fit, doubt = adjust(pairing.start, views)
-    errors = _errors(fit, doubt, views)
-    focal_doubt = doubt[0] / abs(fit.lens.values[0])
-    if not np.max([focal_doubt, np.radians(errors.camera_deg), errors.camera_mm / pairing.distance_mm]) < _MOST_DOUBT:
+    fit, std_errors = adjust(pairing.start, views)
+    errors = _errors(fit, std_errors, views)
+    focal_error = std_errors[0] / abs(fit.lens.values[0])
+    if not np.max([focal_error, np.radians(errors.camera_deg), errors.camera_mm / pairing.distance_mm]) < _MOST_ERROR:
         raise CalibrationError(
             f"These views leave the camera uncertain by {errors.camera_mm:.1f} mm and {errors.camera_deg:.2f} degrees, "
-            f"and its focal length by {focal_doubt:.1%}. Add views that tilt 20 degrees or more in all directions."
+            f"and its focal length by {focal_error:.1%}. Add views that tilt 20 degrees or more in all directions."
         )
     centres = fit.seen_targets(views)[:, :3, 3]
-    camera, board = Xyzabc.from_pose(fit.mount_T_camera), Xyzabc.from_pose(fit.holder_T_target)
+    camera, target_pose = Xyzabc.from_pose(fit.mount_T_camera), Xyzabc.from_pose(fit.holder_T_target)
     on_arm = mount == "flange"
     level = on_arm and abs(fit.holder_T_target[2, 2]) > np.cos(np.radians(_LEVEL_DEG))
     return CalibrationFile(
         camera=fit.lens.intrinsics(*size),
         camera_in_flange=camera if on_arm else None,
         camera_in_base=None if on_arm else camera,
-        board_z_mm=board.Z if level else None,
+        board_z_mm=target_pose.Z if level else None,
         scatter_mm=rms(centres - centres.mean(axis=0)),
         errors=errors,
         target=target,
-        target_in_base=board if on_arm else None,
-        target_in_flange=None if on_arm else board,
+        target_in_base=target_pose if on_arm else None,
+        target_in_flange=None if on_arm else target_pose,
         pose_unit=pairing.unit,
         measured_square_mm=pairing.square_mm,
         views=len(views),
@@ -104,7 +108,7 @@ def calibrate_corners(
     )
 
 
-def _require_variety(views: Sequence[View], left_out: Mapping[str, str], target: Target) -> None:
+def _require_variety(views: Sequence[TargetView], left_out: Mapping[str, str], target: Target) -> None:
     notes = "".join(f"\n{name}: {reason}" for name, reason in left_out.items())
     if len(views) < _FEWEST_VIEWS:
         advice = (
@@ -123,18 +127,18 @@ def _require_variety(views: Sequence[View], left_out: Mapping[str, str], target:
         )
 
 
-def _errors(fit: Fit, doubt: Floats, views: Sequence[View]) -> Errors:
+def _errors(fit: Fit, std_errors: Floats, views: Sequence[TargetView]) -> Errors:
     held_px, held_mm = [], []
     for fold in range(min(_FOLDS, len(views))):
         held = views[fold::_FOLDS]
         blind, _ = adjust(fit, [view for view in views if view not in held])
-        held_px += [blind.misses_px(view) for view in held]
+        held_px += [blind.residuals_px(view) for view in held]
         held_mm.append(blind.seen_targets(held)[:, :3, 3] - blind.holder_T_target[:3, 3])
     return Errors(
-        lens_px=rms(np.concatenate([fit.lens.misses(view, fit.lens.locate(view))[0] for view in views])),
-        reprojection_px=rms(np.concatenate([fit.misses_px(view) for view in views])),
+        lens_px=rms(np.concatenate([fit.lens.residuals(view, fit.lens.locate(view))[0] for view in views])),
+        reprojection_px=rms(np.concatenate([fit.residuals_px(view) for view in views])),
         held_out_px=rms(np.concatenate(held_px)),
         held_out_mm=rms(np.concatenate(held_mm)),
-        camera_mm=rms(doubt[12:15]),
-        camera_deg=np.degrees(rms(doubt[9:12])),
+        camera_mm=rms(std_errors[12:15]),
+        camera_deg=np.degrees(rms(std_errors[9:12])),
     )

@@ -1,7 +1,7 @@
-"""The printed board: a chessboard, or a ChArUco board, which may be partly out of view.
+"""The printed target: a chessboard, or a ChArUco board, which may be partly out of view.
 
-The target's frame has its origin at the board's centre, x to the right of the picture, y down it,
-and z INTO the board. So z points down when the board lies face up on a table.
+Its frame has its origin at its centre, x to the right of the picture, y down it,
+and z INTO the print. So z points down when the target lies face up on a table.
 """
 
 from typing import Self
@@ -50,22 +50,22 @@ class Target(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         return (0, 1, 2, 3) if self.columns == self.rows else (0, 2)
 
     def picture(self, px_per_mm: float) -> tuple[NDArray[np.uint8], tuple[float, float, float, float]]:
-        """The board in grey with a white margin of one square, and the xyxy in mm of the picture's outer edges.
+        """The target in grey with a white margin of one square, and the xyxy in mm of the picture's outer edges.
 
         A square takes a whole number of pixels, so the scale is only near the one asked for.
         """
         side = max(round(self.square_mm * px_per_mm), 1 if self.marker_mm is None else 24)
         if self.marker_mm is None:
             squares = np.indices((self.rows + 1, self.columns + 1)).sum(axis=0) % 2 * 255
-            board = squares.astype(np.uint8).repeat(side, axis=0).repeat(side, axis=1)
+            pattern = squares.astype(np.uint8).repeat(side, axis=0).repeat(side, axis=1)
         else:
             size = (side * (self.columns + 1), side * (self.rows + 1))
-            board = np.asarray(self._charuco().generateImage(size), np.uint8)
+            pattern = np.asarray(self._charuco().generateImage(size), np.uint8)
         x, y = (self.columns + 3) * self.square_mm / 2, (self.rows + 3) * self.square_mm / 2
-        return np.pad(board, side, constant_values=255), (-x, -y, x, y)
+        return np.pad(pattern, side, constant_values=255), (-x, -y, x, y)
 
     def detect(self, image: Rgb) -> Corners | None:
-        """The corners, if the board is found. A chessboard's order is right only up to ``quarter_turns``."""
+        """The corners, if the target is found. A chessboard's order is right only up to ``quarter_turns``."""
         grey = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8)
         if self.marker_mm is None:
             return find_chessboard(grey, self.columns, self.rows)

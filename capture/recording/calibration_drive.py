@@ -11,7 +11,7 @@ from woodencube.capture.arm.safety import check_path
 from woodencube.capture.calibration import CalibrationFile, calibrate, calibration_poses
 from woodencube.capture.cell import Cell
 from woodencube.capture.devices import ArmError, Camera, Exposure
-from woodencube.capture.recording.driving import Taken, drive
+from woodencube.capture.recording.driving import CapturedFrame, drive
 from woodencube.capture.recording.operator import Operator, PlaceTarget, Refocus
 from woodencube.capture.recording.route import Stop, Trip, looking_down
 from woodencube.capture.recording.sweep import Focus, Place
@@ -21,7 +21,7 @@ from woodencube.geometry.arrays import Floats
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Pose, Xyzabc
 
-_TILT_SHARES = (1, 0.8, 0.6, 0.4, 0.2)
+_TILT_SHARES = (1, 0.8, 0.6, 0.4, 0.2)  # of the planned tilt, tried in turn for a view that the arm cannot take
 
 
 def focus_for(cell: Cell, out: Path) -> Focus:
@@ -34,14 +34,14 @@ def focus_for(cell: Cell, out: Path) -> Focus:
 
 
 def target_guess(cell: Cell) -> Pose:
-    """Where the target should be: in the middle of the board, or on the flange for a fixed camera."""
+    """Where the target should be: in the middle of the table, or on the flange for a fixed camera."""
     if cell.calibrate.target_in_flange:
         return cell.calibrate.target_in_flange.pose
     return looking_down(cell, Place(cell.calibrate.thickness_mm, *cell.sweep.centre_mm, 0))
 
 
 def plan_calibration(cell: Cell, focus: Focus) -> Trip:
-    """A view that the arm cannot take, as on the board's far side, leans less until it can."""
+    """A view that the arm cannot take, as on the table's far side, leans less until it can."""
     settings, sweep, distance_mm = cell.calibrate, cell.sweep, cell.focus_distance_mm(focus)
     guesses = target_guess(cell), cell.rig.camera.pose, distance_mm, cell.rig.camera_on
     rounds = [calibration_poses(*guesses, views=settings.views, tilt_deg=settings.tilt_deg * s) for s in _TILT_SHARES]
@@ -88,12 +88,12 @@ class Views:
     def poses_path(self) -> Path:
         return self.folder / "poses.txt"
 
-    def keep(self, trip: Trip, stop: Stop, taken: Taken) -> None:
+    def keep(self, trip: Trip, stop: Stop, captured: CapturedFrame) -> None:
         self.images.append(self.folder / stop.image)
-        self.poses.append(taken.state.base_T_flange)
+        self.poses.append(captured.state.base_T_flange)
         rows = (" ".join(f"{value:.6f}" for _, value in Xyzabc.from_pose(pose)) for pose in self.poses)
         write_atomic(self.poses_path, "\n".join(["X Y Z A B C", *rows, ""]))
-        write_image(self.images[-1], taken.image)
+        write_image(self.images[-1], captured.image)
 
     def end_trip(self, trip: Trip) -> None:
         pass

@@ -16,13 +16,13 @@ from woodencube.dataset.files import replacing
 _STEPS = 12
 
 
-def draw_plan(cell: Cell, trips: Sequence[Trip], path: Path, verdict: str) -> None:
+def draw_plan(cell: Cell, trips: Sequence[Trip], path: Path, summary: str) -> None:
     """Draw the true, curved path of the lens (of the target, for a fixed camera), with the limits round it."""
     limits, park = cell.safe_limits(), cell.rig.park_rad
     carried = (cell.calibrate.target_in_flange or cell.rig.camera).pose[:, 3]
     parked = link_poses(park[None])[0]
     figure = Figure(figsize=(13, 6.5), layout="constrained")
-    figure.suptitle(verdict, wrap=True, parse_math=False)
+    figure.suptitle(summary, wrap=True, parse_math=False)
     for axes, up, title in zip(figure.subplots(1, 2), (1, 2), ("From above", "From the side"), strict=True):
         low, high = np.array(limits.workspace_min_mm)[[0, up]], np.array(limits.workspace_max_mm)[[0, up]]
         axes.add_patch(Rectangle(tuple(low), *(high - low), fill=False, linestyle="--", label="workspace"))

@@ -20,12 +20,12 @@ from woodencube.capture.recording.quality import blur_px
 from woodencube.capture.recording.route import Stop, Trip, check_route
 from woodencube.geometry.arrays import Floats, Rgb
 
-_ANSWER_S, _FRAME_S = 10.0, 5.0
-_SLOWEST_OVERRIDE = 0.1
+_ANSWER_S, _FRAME_S = 10.0, 5.0  # deadlines: for the controller's answer, and for a frame beyond its exposure
+_SLOWEST_OVERRIDE = 0.1  # the pendant's program override at which a move still meets its deadline
 
 
 @dataclass(frozen=True, eq=False)
-class Taken:
+class CapturedFrame:
     """A frame, with the arm's state as measured straight after it and the settings that the camera read back."""
 
     image: Rgb
@@ -33,8 +33,8 @@ class Taken:
     exposure: Exposure
 
 
-class Keeper(Protocol):
-    def keep(self, trip: Trip, stop: Stop, taken: Taken) -> None: ...
+class FrameSink(Protocol):
+    def keep(self, trip: Trip, stop: Stop, captured: CapturedFrame) -> None: ...
 
     def end_trip(self, trip: Trip) -> None:
         """The arm is parked. Return once the trip's frames are on the disk: a person may move the cubes next."""
@@ -49,7 +49,7 @@ def present_joints(cell: Cell, operator: Operator | None = None) -> Floats:
         return arm.state(timeout_s=_ANSWER_S).joints_rad
 
 
-def drive(cell: Cell, trips: Sequence[Trip], camera: Camera, operator: Operator, keeper: Keeper) -> None:
+def drive(cell: Cell, trips: Sequence[Trip], camera: Camera, operator: Operator, sink: FrameSink) -> None:
     """Take every stop's image, and leave the arm parked. After a fault it is stopped where it is."""
     for exposure in dict.fromkeys(stop.exposure for trip in trips for stop in trip.stops):
         camera.configure(exposure)  # A setting that the camera refuses is found before anything moves.
@@ -61,8 +61,8 @@ def drive(cell: Cell, trips: Sequence[Trip], camera: Camera, operator: Operator,
     for trip in trips:
         _pause(trip, camera, operator)
         with _allowed(cell, operator, park, f"through {len(trip.stops)} views for {trip}, then back to park") as arm:
-            _move(cell, arm, _take(cell, trip, arm, camera, operator, keeper), park)
-        keeper.end_trip(trip)
+            _move(cell, arm, _take(cell, trip, arm, camera, operator, sink), park)
+        sink.end_trip(trip)
 
 
 def _pause(trip: Trip, camera: Camera, operator: Operator) -> None:
@@ -71,7 +71,7 @@ def _pause(trip: Trip, camera: Camera, operator: Operator) -> None:
         operator.do(task, lambda: blur_px(grab(camera, exposure)))
 
 
-def _take(cell: Cell, trip: Trip, arm: Arm, camera: Camera, operator: Operator, keeper: Keeper) -> Floats:
+def _take(cell: Cell, trip: Trip, arm: Arm, camera: Camera, operator: Operator, sink: FrameSink) -> Floats:
     """Returns where the arm ends."""
     here, before = cell.rig.park_rad, None
     for stop in operator.watch(trip.stops, trip.scene):
@@ -88,7 +88,7 @@ def _take(cell: Cell, trip: Trip, arm: Arm, camera: Camera, operator: Operator, 
         if before is not None and np.array_equal(sample, before) and (sample != sample[0, 0]).any():
             raise CameraError(f"The camera gave the same frame twice, so {stop.image} was not stored.")
         before = sample
-        keeper.keep(trip, stop, Taken(image, state, exposure))
+        sink.keep(trip, stop, CapturedFrame(image, state, exposure))
     return here
 
 

@@ -5,8 +5,8 @@ import numpy as np
 
 from woodencube.geometry.arrays import Floats, Rgb
 
-_TILE_PX, _TILES, _MARGIN_PX = 64, 32, 12
-_FINE_PX, _COARSE_PX = 1.0, 3.0
+_TILE_PX, _TILES, _MARGIN_PX = 64, 32, 12  # a tile's side, how many are measured, and room for the coarse smoothing
+_FINE_PX, _COARSE_PX = 1.0, 3.0  # the standard deviations of the two smoothings
 _MOST_BLUR_PX = 20.0
 _STRONG_SHARE = 0.5  # of the strongest edge's slope; weaker edges may be soft in themselves, as shadows are
 _LEAST_SLOPE = 0.5  # grey levels a pixel: less is shading or noise

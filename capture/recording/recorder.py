@@ -11,7 +11,7 @@ import numpy as np
 from woodencube.capture.arm.kinematics import solve
 from woodencube.capture.cell import Cell
 from woodencube.capture.devices import ArmError, Camera, CameraError, Exposure
-from woodencube.capture.recording.driving import Taken, drive, grab
+from woodencube.capture.recording.driving import CapturedFrame, drive, grab
 from woodencube.capture.recording.operator import Arrange, Operator, Refocus, Task
 from woodencube.capture.recording.route import Stop, Trip, looking_down
 from woodencube.capture.recording.storing import FrameStore, open_store
@@ -44,15 +44,15 @@ def record(
 ) -> list[Frame]:
     """Bring a dataset up to the sweep's number of arrangements, and return the frames that were added."""
     with open_store(out, cell.sweep) as store:
-        keeper = _Keeper(cell, calibrations, store, truth)
-        keeper.settle_unfinished(operator)
+        sink = _DatasetSink(cell, calibrations, store, truth)
+        sink.settle_unfinished(operator)
         if trips := plan_run(cell, calibrations, store.scenes):
             _refuse_taken_names(out, trips)
             image = grab(camera, camera.configure(trips[0].stops[0].exposure))
             for name, calibration in calibrations.items():
                 check_size(image, name, calibration)
-            keeper.last_trips = {trip.scene: trip for trip in trips}
-            drive(cell, trips, camera, operator, keeper)
+            sink.last_trips = {trip.scene: trip for trip in trips}
+            drive(cell, trips, camera, operator, sink)
     return store.added
 
 
@@ -106,7 +106,7 @@ def scene_number(name: str) -> int:
     return int(name.rpartition("_")[2])
 
 
-class _Keeper:
+class _DatasetSink:
     def __init__(self, cell: Cell, calibrations: Calibrations, store: FrameStore, truth: Truth | None) -> None:
         self._cell, self._calibrations, self._store, self._truth = cell, calibrations, store, truth
         self.last_trips: dict[str, Trip] = {}
@@ -129,17 +129,17 @@ class _Keeper:
                     + ("or choose another --out." if self._truth else 'or answer "moved" to close it.')
                 )
 
-    def keep(self, trip: Trip, stop: Stop, taken: Taken) -> None:
+    def keep(self, trip: Trip, stop: Stop, captured: CapturedFrame) -> None:
         calibration, first = self._calibrations[trip.focus], self._calibrations[self._cell.focus[0].name]
-        check_size(taken.image, trip.focus, calibration)
+        check_size(captured.image, trip.focus, calibration)
         scene = self._store.scenes.get(trip.scene) or SceneRecord(
             **dict(first), cube_edge_mm=self._cell.sweep.cube_edge_mm, recording=self._recording(trip.scene), frames=[]
         )
         shared = all(getattr(scene, key) == value for key, value in calibration)
         frame = Frame(
             image=stop.image,
-            flange_in_base=Xyzabc.from_pose(taken.state.base_T_flange),
-            **vars(taken.exposure),
+            flange_in_base=Xyzabc.from_pose(captured.state.base_T_flange),
+            **vars(captured.exposure),
             aperture=self._cell.sweep.aperture,
             focus=trip.focus,
             calibration=None if shared else calibration,
@@ -148,7 +148,7 @@ class _Keeper:
         if self._truth:
             path = self._store.root / "truth" / Path(stop.image).with_suffix(".txt")
             write_truth = partial(write_atomic, path, dota.format_labels(self._truth.labels()))
-        self._store.add(trip.scene, scene, frame, taken.image, write_truth)
+        self._store.add(trip.scene, scene, frame, captured.image, write_truth)
 
     def end_trip(self, trip: Trip) -> None:
         self._store.wait()

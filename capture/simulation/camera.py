@@ -56,7 +56,7 @@ class SimulatedCamera:
         self._scene, self._target, self._lit = scene, None, None
 
     def show_target(self, target: Target, base_T_target: Pose | None, flange_T_target: Pose | None = None) -> None:
-        """Clear the board, and fix a calibration target either in the cell or to the flange."""
+        """Clear the table, and fix a calibration target either in the cell or to the flange."""
         if base_T_target is not None and flange_T_target is None:
             self._target = target, lambda _: base_T_target
         elif flange_T_target is not None and base_T_target is None:
@@ -84,21 +84,21 @@ class SimulatedCamera:
             raise CameraError(f"focus_mm is {self.focus_mm}; give a distance above 0, or None")
         base_T_flange = np.array(self._flange(), float)
         view = View(self.calibration.camera, self.calibration.base_T_camera(base_T_flange))
-        on_board = View(view.camera, view.base_T_camera.copy())
+        on_table = View(view.camera, view.base_T_camera.copy())
         if self.base_T_table is None:
-            on_board.base_T_camera[2, 3] -= self.calibration.board_z_mm or 0
+            on_table.base_T_camera[2, 3] -= self.calibration.board_z_mm or 0
         else:
-            on_board.base_T_camera[:] = np.linalg.inv(self.base_T_table) @ view.base_T_camera
+            on_table.base_T_camera[:] = np.linalg.inv(self.base_T_table) @ view.base_T_camera
         # Frames that differ only in exposure share their light.
-        key = (base_T_flange.tobytes(), on_board.base_T_camera.tobytes(), view.camera, self.focus_mm)
+        key = (base_T_flange.tobytes(), on_table.base_T_camera.tobytes(), view.camera, self.focus_mm)
         if self._lit is None or self._lit[0] != key:
             self._lit = None
-            light = render_scene(self._scene, on_board, self.focus_mm)
+            light = render_scene(self._scene, on_table, self.focus_mm)
             if self._target:
                 target, place = self._target
                 paint_target(light, target, place(base_T_flange), view, self.focus_mm)
             self._lit = key, encode(light)
-        self._seen = self._scene, on_board
+        self._seen = self._scene, on_table
         return read_out(self._lit[1], **asdict(self._exposure), rng=self._rng)
 
     def true_labels(self) -> list[Label]:

@@ -30,7 +30,7 @@ from woodencube.geometry.poses import Pose, Xyzabc
 T = TypeVar("T")
 Progress = Callable[[Sequence[Any], str], Iterator[Any]]
 
-_HOME_DEG, _OVER_BOARD_DEG = (0, -90, 90, 0, 0, 0), (0, -76, 84, 0, 82, 0)
+_HOME_DEG, _OVER_TABLE_DEG = (0, -90, 90, 0, 0, 0), (0, -76, 84, 0, 82, 0)
 _TARGET_SLIP = Xyzabc(X=4, Y=-6, Z=0, A=3, B=0, C=0)
 _CENTRE_MM = (500, 0)
 _MIXED_KINDS = ("brick", "ell", "plate", "red-tile", "wedge", "yoke")
@@ -65,7 +65,7 @@ class SimulatedCell:
     seed: int
     progress: Progress
     cubes: int | None = None
-    """How many stand on the board, with the kinds in equal numbers. By default nine, of any kinds."""
+    """How many stand on the table, with the kinds in equal numbers. By default nine, of any kinds."""
     measured: Calibration | None = None
     """What the software believes of the camera, at its full size. By default it knows the truth."""
     conditions: Conditions = Conditions()
@@ -154,7 +154,7 @@ def simulated_cell(
     measured = CalibrationFile.load(calibration).calibration if calibration else None
     conditions = conditions or Conditions()
     tallest_mm = max(CATALOGUE[kind].height_mm for kind in _MIXED_KINDS) if conditions.parts else None
-    start_rad = np.radians(_OVER_BOARD_DEG if over_cubes else _HOME_DEG)
+    start_rad = np.radians(_OVER_TABLE_DEG if over_cubes else _HOME_DEG)
     with SimulatedController(start_rad, protocol=protocol, speedup=speedup) as controller:
         cell = Cell(
             arm=controller.arm_config,

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from woodencube.capture.simulation.optics import Sheet, sample, texels
+from woodencube.capture.simulation.optics import TexelGrid, sample, texels
 from woodencube.capture.simulation.scene import AMBIENT, Scene, WoodenBlock
 from woodencube.capture.simulation.shadows import Shadows
 from woodencube.capture.simulation.wood import wood_of
@@ -28,12 +28,12 @@ _EDGE_ON_MM = 0.01  # a camera this near a face's plane sees none of it
 class Stencil:
     """An outline within a face, as each texel's distance inside it."""
 
-    sheet: Sheet
+    texel_grid: TexelGrid
     inside_mm: Floats
 
     def coverage(self, slopes: Floats, view: View) -> Floats:
         """The share of each pixel (H, W) that lies within the outline."""
-        inside_mm = sample(self.inside_mm, texels(slopes, self.sheet.homography(view)))
+        inside_mm = sample(self.inside_mm, texels(slopes, self.texel_grid.homography(view)))
         across, down = (cv2.Sobel(inside_mm, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
         # Not cv2.magnitude: its last bit depends on where the arrays lie in memory, so renders would not repeat.
         mm_per_px = np.sqrt(across * across + down * down)
@@ -45,7 +45,7 @@ class Face:
     """A rectangle. ``texture`` is linear RGB times opacity, and opacity: a notch lets the view through."""
 
     corners_mm: Floats
-    sheet: Sheet
+    texel_grid: TexelGrid
     texture: Floats
     stencil: Stencil | None = None
 
@@ -65,15 +65,17 @@ def block_faces(scene: Scene, index: int, view: View, shadows: Shadows) -> Itera
         if normal @ (eye - local[0]) < _EDGE_ON_MM:
             continue
         first, steps, grid = face_grid(local, corners, view)
-        sheet = Sheet(centre + base_R_block @ first, *(steps @ base_R_block.T))
+        texel_grid = TexelGrid(centre + base_R_block @ first, *(steps @ base_R_block.T))
         points, shape = grid.reshape(3, -1), grid.shape[1:]
         carved, solid = _trace(block, eye.astype(np.float32), points)
-        lit = _lighting(block, points, carved, normal, scene.to_light @ base_R_block, shadows.lamp_on(sheet, shape))
+        lit = _lighting(
+            block, points, carved, normal, scene.to_light @ base_R_block, shadows.lamp_on(texel_grid, shape)
+        )
         albedo, tint = wood_albedo(scene, index, points.reshape(grid.shape))
         opacity = solid.reshape(shape).astype(np.float32)
         lit = lit.reshape(shape) * opacity * tint
         texture = cv2.cvtColor(albedo, cv2.COLOR_RGB2RGBA) * cv2.merge([lit, lit, lit, opacity])
-        yield Face(corners, sheet, np.asarray(cv2.GaussianBlur(texture, (3, 3), 0.6), np.float32))
+        yield Face(corners, texel_grid, np.asarray(cv2.GaussianBlur(texture, (3, 3), 0.6), np.float32))
 
 
 def face_grid(local_mm: Floats, corners_mm: Floats, view: View) -> tuple[Floats, Floats, Floats]:
@@ -98,9 +100,9 @@ def wood_albedo(scene: Scene, index: int, points_mm: Floats) -> tuple[Floats, fl
 
 
 def _texel_counts(corners_mm: Floats, view: View) -> list[int]:
-    sights = corners_mm - view.position_mm
-    sights /= np.linalg.norm(sights, axis=1, keepdims=True)
-    sides_px = np.linalg.norm(sights[[1, 3]] - sights[0], axis=1) * view.focal_px
+    sightlines = corners_mm - view.position_mm
+    sightlines /= np.linalg.norm(sightlines, axis=1, keepdims=True)
+    sides_px = np.linalg.norm(sightlines[[1, 3]] - sightlines[0], axis=1) * view.focal_px
     sides_mm = np.linalg.norm(corners_mm[[1, 3]] - corners_mm[0], axis=1)
     return [int(count) + 2 for count in np.minimum(sides_px * _TEXELS_PER_PX, sides_mm / _FINEST_MM)]
 

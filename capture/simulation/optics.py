@@ -64,7 +64,7 @@ def rays_of(camera: Intrinsics) -> Rays:
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class TexelGrid:
     """A grid of texels in space: where texel (0, 0) has its centre, and the steps to the next column and row."""
 
     origin_mm: Floats
@@ -72,7 +72,7 @@ class Sheet:
     row_mm: Floats
 
     def homography(self, view: View) -> Floats:
-        """From the slope of a ray to the column and row at which it meets the sheet's plane."""
+        """From the slope of a ray to the column and row at which it meets the grid's plane."""
         steps = np.array([self.column_mm, self.row_mm]) @ view.base_T_camera[:3, :3]
         return np.linalg.inv(np.column_stack([*steps, view.to_camera(self.origin_mm)]))
 
@@ -87,7 +87,7 @@ def texels(slopes: Floats, homography: Floats) -> Floats:
 
 
 def missed(slopes: Floats, homography: Floats) -> Bools:
-    """Which rays (..., 2) point away from a sheet's plane."""
+    """Which rays (..., 2) point away from a grid's plane."""
     a, b, c = homography[2].tolist()
     away: Bools = np.less_equal(a * slopes[..., 0] + b * slopes[..., 1], -c)
     return away

@@ -9,7 +9,7 @@ import shapely
 from scipy.spatial.transform import Rotation
 
 from woodencube.capture.simulation.faces import Face, Stencil, face_grid, wood_albedo
-from woodencube.capture.simulation.optics import Sheet
+from woodencube.capture.simulation.optics import TexelGrid
 from woodencube.capture.simulation.parts import Prism, at_height, edges, linear
 from woodencube.capture.simulation.scene import AMBIENT, Scene
 from woodencube.capture.simulation.shadows import Shadows
@@ -39,8 +39,8 @@ def prism_faces(scene: Scene, index: int, view: View, shadows: Shadows) -> Itera
         first, steps, points = face_grid(local, corners, view)
         normal = np.cross(*steps)
         normal /= np.linalg.norm(normal)
-        sheet = Sheet(origin + table_R_part @ first, *(steps @ table_R_part.T))
-        lamp = shadows.lamp_on(sheet, points.shape[1:]) * np.float32(normal @ to_light > 0)
+        texel_grid = TexelGrid(origin + table_R_part @ first, *(steps @ table_R_part.T))
+        lamp = shadows.lamp_on(texel_grid, points.shape[1:]) * np.float32(normal @ to_light > 0)
         sky = (0.6 + 0.4 * normal[2]) * (1 if normal[2] > 0.5 else 0.55 + 0.45 * np.minimum(points[2] / _SKY_MM, 1))
         lit = (AMBIENT * sky + (1 - AMBIENT) * (normal @ to_light) * lamp)[..., None]
         material = prism.finish.material
@@ -58,14 +58,14 @@ def prism_faces(scene: Scene, index: int, view: View, shadows: Shadows) -> Itera
             else:
                 light = light + shine
         texture = cv2.cvtColor(np.asarray(light, np.float32), cv2.COLOR_RGB2RGBA)
-        return Face(corners, sheet, np.asarray(cv2.GaussianBlur(texture, (3, 3), 0.6), np.float32), stencil)
+        return Face(corners, texel_grid, np.asarray(cv2.GaussianBlur(texture, (3, 3), 0.6), np.float32), stencil)
 
     if eye[2] > prism.top_mm + _EDGE_ON_MM or eye[2] < prism.base_mm - _EDGE_ON_MM:
         low, cell_mm, inside_mm = _distances(prism.outline)
         rectangle = xyxy_to_quad(np.add(prism.outline.bounds, np.repeat([-_MARGIN_MM, _MARGIN_MM], 2)))
         z_mm, rectangle = (prism.top_mm, rectangle) if eye[2] > prism.top_mm else (prism.base_mm, rectangle[::-1])
-        sheet = Sheet(origin + table_R_part @ (*low, z_mm), *table_R_part.T[:2] * cell_mm)
-        yield face(at_height(rectangle, z_mm), Stencil(sheet, inside_mm))
+        texel_grid = TexelGrid(origin + table_R_part @ (*low, z_mm), *table_R_part.T[:2] * cell_mm)
+        yield face(at_height(rectangle, z_mm), Stencil(texel_grid, inside_mm))
     walls = edges(prism.outline)
     along, to_eye = walls[:, 1] - walls[:, 0], eye[:2] - walls[:, 0]
     walls = walls[along[:, 0] * to_eye[:, 1] - along[:, 1] * to_eye[:, 0] > _EDGE_ON_MM * np.linalg.norm(along, axis=1)]
@@ -79,8 +79,8 @@ def _near_to_far(walls: Floats, eye: Floats) -> Ints:
         return np.arange(len(walls))
     # Shortened a little, so that neighbours do not meet at their shared corner.
     inner = walls + 1e-3 * (walls[:, ::-1] - walls)
-    sights = shapely.polygons(np.concatenate([inner, np.broadcast_to(eye, (len(walls), 1, 2))], axis=1))
-    hidden_by = shapely.intersects(sights[:, None], shapely.linestrings(inner)) & ~np.eye(len(walls), dtype=bool)
+    sightlines = shapely.polygons(np.concatenate([inner, np.broadcast_to(eye, (len(walls), 1, 2))], axis=1))
+    hidden_by = shapely.intersects(sightlines[:, None], shapely.linestrings(inner)) & ~np.eye(len(walls), dtype=bool)
     waiting, order = hidden_by.sum(axis=1).astype(float), []
     for _ in walls:
         order.append(nearest := int(waiting.argmin()))

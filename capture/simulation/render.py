@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from woodencube.capture.calibration.target import Target
 from woodencube.capture.simulation.faces import block_faces
 from woodencube.capture.simulation.optics import (
-    Sheet,
+    TexelGrid,
     Window,
     blur,
     blur_px,
@@ -98,9 +98,11 @@ def paint_target(light: Floats, target: Target, base_T_target: Pose, view: View,
     texels_a_square = max(16 * round(px_per_mm * target.square_mm / 16), 16)
     grey, xyxy_mm = _print(target, texels_a_square)
     cell_mm = (xyxy_mm[2:] - xyxy_mm[:2]) / grey.shape[::-1]
-    sheet = Sheet(origin + (xyxy_mm[:2] + cell_mm / 2) @ (x_axis, y_axis), cell_mm[0] * x_axis, cell_mm[1] * y_axis)
+    texel_grid = TexelGrid(
+        origin + (xyxy_mm[:2] + cell_mm / 2) @ (x_axis, y_axis), cell_mm[0] * x_axis, cell_mm[1] * y_axis
+    )
 
-    slopes, to_print, lines = rays.slopes[window], sheet.homography(view), edge_lines(corners, view.focal_px)
+    slopes, to_print, lines = rays.slopes[window], texel_grid.homography(view), edge_lines(corners, view.focal_px)
     layer = np.empty((*slopes.shape[:2], 2), np.float32)
     for rows in strips(len(slopes)):
         white = sample(grey, texels(slopes[rows], to_print)) if facing_mm > 0 else np.float32(255)
@@ -148,7 +150,7 @@ def _layer(scene: Scene, index: int, view: View, shadows: Shadows, window: Windo
         outline = view.to_camera(face.corners_mm)
         if (seen := rays.window(outline, 0)) and (part := _overlap(seen, window)):
             slopes, under = rays.slopes[part], light[_within(part, window)]
-            to_face, lines = face.sheet.homography(view), edge_lines(outline, view.focal_px)
+            to_face, lines = face.texel_grid.homography(view), edge_lines(outline, view.focal_px)
             inside = face.stencil.coverage(slopes, view) if face.stencil else None
             for rows in strips(len(slopes)):
                 cover = coverage(slopes[rows], lines)

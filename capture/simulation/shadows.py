@@ -6,7 +6,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from woodencube.capture.simulation.optics import Sheet
+from woodencube.capture.simulation.optics import TexelGrid
 from woodencube.capture.simulation.parts import rings
 from woodencube.capture.simulation.scene import AMBIENT, Scene
 from woodencube.geometry.arrays import Floats
@@ -22,20 +22,20 @@ _SUBCELL_BITS = 4
 class Shadows:
     """Two grids on the table. Their rims have the values of the open table."""
 
-    sheet: Sheet
+    texel_grid: TexelGrid
     to_light: Floats
     lit: Floats
     """How brightly the table is lit."""
     heights_mm: Floats | None
     """The height at which the lamp's ray to each cell first meets a part. None if parts do not shade each other."""
 
-    def lamp_on(self, face: Sheet, shape: tuple[int, ...]) -> Floats:
+    def lamp_on(self, face: TexelGrid, shape: tuple[int, ...]) -> Floats:
         """The share of the lamp that reaches each texel of a face of this many rows and columns."""
         if self.heights_mm is None:
             return np.ones(shape, np.float32)
-        cell_mm, normal = self.sheet.column_mm[0], np.cross(face.column_mm, face.row_mm)
+        cell_mm, normal = self.texel_grid.column_mm[0], np.cross(face.column_mm, face.row_mm)
         first = face.origin_mm + normal * (_OFF_FACE_CELLS * cell_mm / np.linalg.norm(normal))
-        frame = np.array([face.column_mm, face.row_mm, first - self.sheet.origin_mm])
+        frame = np.array([face.column_mm, face.row_mm, first - self.texel_grid.origin_mm])
         to_cells = (frame - frame[:, 2:] * self.to_light / self.to_light[2])[:, :2].T / cell_mm
         flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
         above_mm = cv2.warpAffine(self.heights_mm, to_cells, shape[::-1], flags=flags)
@@ -80,7 +80,7 @@ def shadows_of(scene: Scene) -> Shadows:
         shaded[heights_mm > 0] = 1
     sky = AMBIENT * (1 - 0.85 * softened(contact, _CONTACT_SOFTNESS_MM))
     lit = sky + (1 - AMBIENT) * float(to_light[2]) * (1 - softened(shaded, _CAST_SOFTNESS_MM))
-    return Shadows(Sheet(np.append(low, 0), *np.eye(3)[:2] * cell_mm), to_light, lit, heights_mm)
+    return Shadows(TexelGrid(np.append(low, 0), *np.eye(3)[:2] * cell_mm), to_light, lit, heights_mm)
 
 
 def _fill(grid: Floats, outline: list[Floats], value: float) -> None:

@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from woodencube.capture.simulation.optics import Sheet, blur, blur_px, missed, rays_of, sample, strips, texels
+from woodencube.capture.simulation.optics import TexelGrid, blur, blur_px, missed, rays_of, sample, strips, texels
 from woodencube.capture.simulation.parts import Marking, linear
 from woodencube.capture.simulation.scene import Scene
 from woodencube.capture.simulation.shadows import Shadows
@@ -27,8 +27,8 @@ def render_table(scene: Scene, view: View, shadows: Shadows, focus_mm: float | N
     if view.position_mm[2] < _EDGE_ON_MM:
         return np.full_like(light, _ROOM)
     grain_rad = np.random.default_rng([scene.seed, 2]).uniform(0, np.pi)
-    grain = Sheet(np.zeros(3), *np.pad(directions([grain_rad, grain_rad + np.pi / 2]) * CELL_MM, ((0, 0), (0, 1))))
-    to_wood, to_shadows = grain.homography(view), shadows.sheet.homography(view)
+    grain = TexelGrid(np.zeros(3), *np.pad(directions([grain_rad, grain_rad + np.pi / 2]) * CELL_MM, ((0, 0), (0, 1))))
+    to_wood, to_shadows = grain.homography(view), shadows.texel_grid.homography(view)
     horizon_in_sight = missed(slopes[:, [0, -1]], to_wood).any() or missed(slopes[[0, -1]], to_wood).any()
     fades = not scene.only_blocks and _grain_shown(slopes[[0, -1]][:, [0, -1]], view).min() < 1
     for rows in strips(len(slopes)):
@@ -40,8 +40,8 @@ def render_table(scene: Scene, view: View, shadows: Shadows, focus_mm: float | N
             if fades:
                 albedo = wood.mean + (albedo - wood.mean) * _grain_shown(slopes[rows], view)[..., None]
         if scene.table.markings:
-            sheet, layer = _markings(scene.table.markings)
-            marked = sample(layer, texels(slopes[rows], sheet.homography(view)))
+            texel_grid, layer = _markings(scene.table.markings)
+            marked = sample(layer, texels(slopes[rows], texel_grid.homography(view)))
             albedo = albedo * (1 - marked[..., 3:]) + marked[..., :3]
         shade = cv2.cvtColor(sample(shadows.lit, texels(slopes[rows], to_shadows)), cv2.COLOR_GRAY2RGB)
         np.multiply(albedo, shade, out=light[rows])
@@ -60,8 +60,8 @@ def _grain_shown(slopes: Floats, view: View) -> Floats:
 
 
 @lru_cache(maxsize=2)
-def _markings(markings: tuple[Marking, ...]) -> tuple[Sheet, Floats]:
-    """All markings on one sheet with a clear rim, as linear RGB times opacity, and opacity."""
+def _markings(markings: tuple[Marking, ...]) -> tuple[TexelGrid, Floats]:
+    """All markings on one grid with a clear rim, as linear RGB times opacity, and opacity."""
     quads = box_to_quad([(each.x_mm, each.y_mm, *each.size_mm, each.yaw_rad) for each in markings])
     low, size_mm = quads.min(axis=(0, 1)) - 20, np.ptp(quads, axis=(0, 1)) + 40
     cell_mm = max(_MARKING_CELL_MM, size_mm.max() / _MOST_MARKING_CELLS)
@@ -74,7 +74,7 @@ def _markings(markings: tuple[Marking, ...]) -> tuple[Sheet, Floats]:
         placing = cv2.getAffineTransform(corners, (quad[:3] - (x0, y0)).astype(np.float32))
         cover = cv2.warpAffine(ink, placing, (x1 - x0, y1 - y0))[..., None]
         layer[y0:y1, x0:x1] += cover * (np.append(linear(marking.colour), 1) - layer[y0:y1, x0:x1])
-    return Sheet(np.append(low, 0), *np.eye(3)[:2] * cell_mm), layer
+    return TexelGrid(np.append(low, 0), *np.eye(3)[:2] * cell_mm), layer
 
 
 def _ink(text: str, size: list[int]) -> Floats:

@@ -55,9 +55,9 @@ def hidden_share(scene: Scene, part: Solid, eye_mm: Floats) -> float:
     higher = [other for other in scene.blocks if other.top_mm > part.top_mm and other.base_mm < eye_mm[2]]
     if not higher:
         return 0.0
-    sights = shapely.MultiPoint([*face.exterior.coords, eye]).convex_hull
+    sightlines = shapely.MultiPoint([*face.exterior.coords, eye]).convex_hull
     left = face
-    for other, near in zip(higher, shapely.intersects(sights, [each.footprint for each in higher]), strict=True):
+    for other, near in zip(higher, shapely.intersects(sightlines, [each.footprint for each in higher]), strict=True):
         if near:
             # What stands above the face, as the eye casts it on the face's plane: its lower and upper rims, and walls.
             drops_mm = np.maximum(eye_mm[2] - np.array([max(other.base_mm, part.top_mm), other.top_mm]), 0.01)

@@ -25,11 +25,11 @@ from woodencube.geometry.raster import Raster
 from woodencube.geometry.sides import Choice, SideSearch
 
 # Scores are in units of edge evidence.
-_BOTTOM_EDGE_WEIGHT = 0.4  # the board often hides the bottom edge in shadow
-_MASK_AREA_WEIGHT = 5.0
+_BOTTOM_EDGE_WEIGHT = 0.4  # the table often hides the bottom edge in shadow
+_MASK_AREA_WEIGHT = 5.0  # for a strip of mask as wide as the block
 _MASK_OMITS_SIDE_COST = 0.3  # SAM sometimes leaves a dark side face out
-_SQUARE_BONUS = 1.2
-_SAME_SIZE_BONUS = 1.6
+_SQUARE_BONUS = 1.2  # for a top with equal sides
+_SAME_SIZE_BONUS = 1.6  # at most, for a top of the size of the others
 _LEAST_STEP_PX = 0.3  # finer steps would only interpolate between the same pixels
 _BOTTOM_EDGE_STEPS = 5  # the window in which a bottom edge is looked for, since the parallax is only a guess
 _MASK_BLUR = 0.015  # of the short side: how exactly a mask is expected to end at an edge
@@ -83,21 +83,23 @@ def fit_blocks(image: Rgb, regions: Sequence[Region], limits_xyxy: Sequence[Floa
     masks = [_half_filled(region) for region in regions]
     parallax = guess_parallax([region.hull for region in regions], boxes, image.shape)
     for stage in (_COARSE, _MIDDLE, _FINE):
-        surveys = [_Survey(image, *each, stage) for each in zip(masks, boxes, limits_xyxy, strict=True)]
-        choices = _choose(surveys, parallax, None if stage is _COARSE else boxes)
+        score_maps = [_ScoreMap(image, *each, stage) for each in zip(masks, boxes, limits_xyxy, strict=True)]
+        choices = _choose(score_maps, parallax, None if stage is _COARSE else boxes)
         if stage is not _FINE:
-            parallax = refine_parallax(parallax, partial(_support, surveys, choices), image.shape)
-            choices = _choose(surveys, parallax, np.array([choice.box for choice in choices]))
+            parallax = refine_parallax(parallax, partial(_support, score_maps, choices), image.shape)
+            choices = _choose(score_maps, parallax, np.array([choice.box for choice in choices]))
         boxes = np.array([choice.box for choice in choices])
     blocks, frame = [], image_xyxy(image.shape)
-    for region, survey, choice in zip(regions, surveys, choices, strict=True):
+    for region, score_map, choice in zip(regions, score_maps, choices, strict=True):
         silhouette = parallax.silhouette(choice.box)
         mask_iou = max(polygon_iou(region.hull, shape, frame) for shape in (silhouette, box_to_quad(choice.box)))
-        blocks.append(Block(choice.box, silhouette, choice.pick(survey.edges), choice.pick(survey.visible), mask_iou))
+        blocks.append(
+            Block(choice.box, silhouette, choice.pick(score_map.edges), choice.pick(score_map.visible), mask_iou)
+        )
     return blocks
 
 
-class _Survey:
+class _ScoreMap:
     """The evidence round one block, gathered once and scored under many guesses of the parallax."""
 
     def __init__(self, image: Rgb, mask: Raster, box: Floats, limit_xyxy: Floats | None, stage: _Pass) -> None:
@@ -161,19 +163,19 @@ class _Survey:
         return self.search.best(self.scores(parallax), size_prior)
 
 
-def _choose(surveys: list[_Survey], parallax: Parallax, boxes: Floats | None) -> list[Choice]:
+def _choose(score_maps: list[_ScoreMap], parallax: Parallax, boxes: Floats | None) -> list[Choice]:
     """Each block's best top face, given the others' sizes where they are known."""
     return [
-        survey.choose(parallax, np.empty((0, 2)) if boxes is None else np.delete(boxes, index, axis=0)[:, 2:4])
-        for index, survey in enumerate(surveys)
+        score_map.choose(parallax, np.empty((0, 2)) if boxes is None else np.delete(boxes, index, axis=0)[:, 2:4])
+        for index, score_map in enumerate(score_maps)
     ]
 
 
-def _support(surveys: list[_Survey], choices: list[Choice], parallax: Parallax) -> float:
+def _support(score_maps: list[_ScoreMap], choices: list[Choice], parallax: Parallax) -> float:
     """The score of all blocks under a parallax, at their chosen angles and with every side free to move."""
     return sum(
-        float(survey.scores(parallax, slice(choice.turn, choice.turn + 1)).max(axis=-1).sum())
-        for survey, choice in zip(surveys, choices, strict=True)
+        float(score_map.scores(parallax, slice(choice.turn, choice.turn + 1)).max(axis=-1).sum())
+        for score_map, choice in zip(score_maps, choices, strict=True)
     )
 
 

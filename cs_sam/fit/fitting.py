@@ -17,7 +17,7 @@ from woodencube.geometry.boxes import clip_to_image, envelope, grow, min_area_bo
 from woodencube.geometry.raster import Raster
 
 _MASK_CELLS = 200  # across an object, whatever its size
-_PAPER_MOST_CELLS = 4096
+_PAPER_MOST_CELLS = 4096  # across a mask, which bounds the memory for a very large one
 _PROMPT_MARGIN = 0.02  # of a prompt's size, on each side, so that a tight prompt does not trim the mask
 _OPENING_CELLS = 5  # narrower threads of a mask are removed
 _LEAST_PIECE_SHARE = 0.2  # of the largest piece's area; smaller pieces are specks

@@ -52,9 +52,11 @@ def guess_parallax(hulls: Sequence[Floats], boxes: Floats, image_shape: tuple[in
         top = np.minimum(outer, nadir - (nadir - outer) / shrinks[:, None])
         bottom = nadir - shrinks[:, None] * (nadir - top)
         reach = np.maximum(top + np.roll(top, 1, axis=1), bottom + np.roll(bottom, 1, axis=1))
-        misses = (reach - ((hull - box[:2]) @ (normals + np.roll(normals, 1, axis=0)).T).max(axis=0)) / box[2:4].min()
-        misses -= np.median(misses, axis=1, keepdims=True)  # SAM rounds all corners
-        costs += _CORNER_WEIGHT * np.log1p((misses / _CORNER_ERROR) ** 2).sum(axis=1)
+        residuals = (reach - ((hull - box[:2]) @ (normals + np.roll(normals, 1, axis=0)).T).max(axis=0)) / box[
+            2:4
+        ].min()
+        residuals -= np.median(residuals, axis=1, keepdims=True)  # SAM rounds all corners
+        costs += _CORNER_WEIGHT * np.log1p((residuals / _CORNER_ERROR) ** 2).sum(axis=1)
     best = costs.argmin()
     return Parallax((nadirs_px[best, 0], nadirs_px[best, 1]), shrinks[best])
 

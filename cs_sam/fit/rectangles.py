@@ -18,8 +18,8 @@ from woodencube.geometry.sides import move_sides
 _TURNS_RAD = np.radians(np.linspace(-30, 30, 121))
 _OUTWARDS = np.array([[-1.0, 0], [0, -1], [1, 0], [0, 1]])  # the sides of (x0, y0, x1, y1)
 _LEAST_PROMPTS = 3  # fewer say nothing about how they were drawn
-_ROUNDING_PX, _FAT_PX = 0.5, 2.0
-_TIGHT_SHARE = 0.025
+_ROUNDING_PX, _FAT_PX = 0.5, 2.0  # a prompt's rounding to whole pixels, and by how much a mask may be too fat
+_TIGHT_SHARE = 0.025  # of an object's size: prompts with no more room than this were drawn to touch it
 _MASK_ERROR_SHARE = 0.02  # of an object's size, beside one pixel: masks of large objects are coarser
 _PROMPT_ERROR_SHARE = 0.01  # the same for a prompt, beside its rounding
 _REWEIGHTINGS = 6  # rounds of least squares

@@ -18,7 +18,7 @@ from woodencube.geometry.overlap import polygon_iou
 from woodencube.geometry.raster import crop
 
 _LEAST_SIDE_PX = 24  # below this, side faces are a pixel or two wide
-_HOPELESS = -4.5
+_HOPELESS = -4.5  # the lowest vote on the material is -5; at this or below, no block is fitted
 _SAME_LOG_SIZE = 0.3  # objects whose sizes are within 35 % vote together
 _MOST_PEER_VOTES = 3  # so that an object's own strong evidence can outweigh any number of peers
 _CORE_SHARE = 0.75  # of the hull's size: its rim may be side face or background

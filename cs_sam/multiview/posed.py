@@ -16,7 +16,7 @@ from woodencube.geometry.camera import View
 from woodencube.geometry.edges import LOG_LEVELS
 from woodencube.geometry.poses import Pose
 
-LEAST_PLAY_PX = 0.5
+LEAST_EDGE_ERROR_PX = 0.5  # even with a perfect lens, since edges are worn and blurred
 _MOST_PX = 1700  # a side. Edges are placed to a tenth of a pixel, so more pixels only cost time
 _LEAST_DESCENT = 0.03  # of a ray's length: flatter rays meet the table too far away to mean anything
 _MOST_REMAP_ROWS = 32_000  # OpenCV's limit is 32,767
@@ -32,7 +32,7 @@ class PosedImage:
     pixels: Rgb
     camera: Intrinsics
     pose: Pose
-    play_px: float = LEAST_PLAY_PX
+    edge_error_px: float = LEAST_EDGE_ERROR_PX
     """How far an edge may be from where the best pose puts it: lenses and parts are not perfect."""
     on_grain: bool = False
     """Whether the table has a texture all over, as wood has."""
@@ -117,12 +117,12 @@ class PosedImage:
         lean: Floats = rays[..., :2] / np.maximum(-rays[..., 2:], _LEAST_DESCENT)
         return lean
 
-    def lay(self, points_px: Floats, z_mm: float) -> Floats:
+    def back_project(self, points_px: Floats, z_mm: float) -> Floats:
         """The places (..., 2) at a height that pixels show."""
         places: Floats = self.position_mm[:2] + self.lean(points_px) * (self.position_mm[2] - z_mm)
         return places
 
-    def holds(self, points_px: Floats, margin_px: float = 0) -> Bools:
+    def contains(self, points_px: Floats, margin_px: float = 0) -> Bools:
         x, y = points_px[..., 0], points_px[..., 1]
         right, bottom = self.camera.width - 1 - margin_px, self.camera.height - 1 - margin_px
         inside: Bools = (x >= margin_px) & (y >= margin_px) & (x <= right) & (y <= bottom)
@@ -183,7 +183,7 @@ def project_all(images: Sequence[PosedImage], points_mm: Floats) -> Floats:
     return points_px.reshape(len(images), *points_mm.shape[:-1], 2)
 
 
-def held_by(images: Sequence[PosedImage], points_px: Floats, margin_px: float = 0) -> Bools:
+def inside_images(images: Sequence[PosedImage], points_px: Floats, margin_px: float = 0) -> Bools:
     """Which of the pixels (V, N, 2) lie in their images."""
     ends_px = np.array([each.pixels.shape[1::-1] for each in images])[:, None] - 1 - margin_px
     inside = (points_px >= margin_px) & (points_px <= ends_px)

@@ -13,13 +13,13 @@ from woodencube.cs_sam.multiview.posed import Grid, PosedImage, sample
 from woodencube.geometry.arrays import Bools, Floats
 from woodencube.geometry.boxes import box_to_quad, convex_hull, directions, min_area_box
 
-_SQUARE_RAD = np.radians(0.5)
+_SQUARE_RAD = np.radians(0.5)  # within which a side lies along an axis
 _MAP_CELL_MM, _MOST_MAP_CELLS = 1.0, 3000
 _RAY_STEPS = (np.arange(1, 13) / 12) ** 1.5  # closer together near the point, where its neighbours are
 _HIDING_MM = 1.5  # by which a ray must pass under a top
 LEAST_STEP_MM = 2.0  # between the top of a part and that of one on it
 _LEVEL = 0.12  # of the height
-_INWARDS = np.array([0.9, 0.7, 0.4])[:, None, None]
+_INWARDS = np.array([0.9, 0.7, 0.4])[:, None, None]  # an outline's sizes at which its support is sampled
 _NEARLY_LEAST = 1.02  # times the least rectangle's area
 _NEARLY_PARALLEL = 0.5  # the sine of 30 degrees: two sides that cross more flatly may meet far away
 _DAMPING = 0.03  # draws their corner towards where it was
@@ -41,7 +41,7 @@ class Prism:
     rigid: bool = False
     edge_mm: float = 0
     quality: float = 0
-    belief: float = 0
+    edge_score: float = 0
     """How much of its edge a view usually shows."""
 
     @classmethod

@@ -10,7 +10,7 @@ from pathlib import Path
 from woodencube.cs_sam.annotator import Annotator
 from woodencube.cs_sam.multiview.group.grouping import Grouper
 from woodencube.cs_sam.multiview.group.naming import name_from_hints
-from woodencube.cs_sam.multiview.solver import Station, UnsolvedScene, solve
+from woodencube.cs_sam.multiview.solver import UnsolvedScene, Viewpoint, solve
 from woodencube.cs_sam.pipeline.batch import Labeller, Outcome, Status, attempt, model_name
 from woodencube.cs_sam.pipeline.carry_over import carry_over
 from woodencube.cs_sam.pipeline.intake import Intake
@@ -132,7 +132,7 @@ class SceneLabeller:
             for run in stations_of(shots):
                 images = [shot.job.image.name for shot in run]
                 prompts = [prompt for image in images for prompt in intake.prompts.get(image, ())]
-                stations.append(Station(run[0].view, partial(intake.read, run[0].job.image), images, prompts))
+                stations.append(Viewpoint(run[0].view, partial(intake.read, run[0].job.image), images, prompts))
             try:
                 solution = solve(
                     stations,

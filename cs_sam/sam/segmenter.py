@@ -17,7 +17,7 @@ from woodencube.geometry.raster import Raster, crop
 
 _MEAN = np.array([123.675, 116.28, 103.53], np.float32)
 _DEVIATION = np.array([58.395, 57.12, 57.375], np.float32)
-_MOST_WHOLE_SHARE = 0.4  # of the window; a larger mask is the ground
+_MOST_WHOLE_SHARE = 0.4  # of the window; a larger mask is the background
 _WHOLES = ((1.5, 0.6), (4, 0.25))  # times the best-scoring mask's area, and the stability that is then enough
 
 

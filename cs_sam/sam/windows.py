@@ -8,10 +8,10 @@ import numpy as np
 from woodencube.geometry.arrays import Floats, Ints
 from woodencube.geometry.boxes import clip_to_image, grow
 
-_OBJECTS_ACROSS = 6
+_OBJECTS_ACROSS = 6  # a window, so that each has enough of SAM's cells
 _OBJECTS_ACROSS_IF_ALONE = 8  # a little less zoom is worth it when one crop then serves the whole image
 _LEAST_OBJECTS_ACROSS = 2.5  # SAM needs surroundings too
-_LEAST_OBJECT_PX = 12
+_LEAST_OBJECT_PX = 12  # a smaller object is zoomed no further, since that adds no detail
 _QUARTER_SIDE = 0.56  # of a window's side: over a half, so that a small object on a seam is whole in one quarter
 _PLACEMENTS = np.array(list(itertools.product(np.linspace(0, 1, 7), repeat=2)))
 _MARGIN = 0.25  # of an object's size, on each side, since its mask may reach beyond its box

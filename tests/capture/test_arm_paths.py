@@ -74,7 +74,7 @@ def test_impossible_poses(flange, message):
         solve(flange, HOME)
 
 
-def test_a_sweep_over_the_board_passes():
+def test_a_sweep_over_the_table_passes():
     views = [looking_down(x, y, z) for z in (260, 500) for x in (400, 600) for y in (-150, 150)]
     assert check_path([HOME, *views, HOME], LIMITS) is None
 
@@ -106,7 +106,7 @@ def test_the_way_between_two_good_poses_is_checked():
         check_path(ends, limits)
 
 
-def test_a_board_just_too_close_to_a_finely_sampled_path_is_refused():
+def test_a_table_just_too_close_to_a_finely_sampled_path_is_refused():
     rng = np.random.default_rng(1)
     for ends in rng.uniform(LOWER_RAD, UPPER_RAD, (15, 2, 6)):
         frames = link_poses(np.linspace(*ends, 1500))

@@ -27,10 +27,10 @@ ROWS = [" ".join(f"{value:.9f}" for value in row) for row in POSE]
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
     """im_1 to im_14, of which im_3 is blank, with poses in metres."""
-    folder, board = tmp_path_factory.mktemp("recording"), Xyzabc(X=520, Y=0, Z=0, A=90, B=0, C=180).pose
-    flanges = np.array(calibration_poses(board, TRUTH.camera_in_flange.pose, 450, views=14))
+    folder, target_pose = tmp_path_factory.mktemp("recording"), Xyzabc(X=520, Y=0, Z=0, A=90, B=0, C=180).pose
+    flanges = np.array(calibration_poses(target_pose, TRUTH.camera_in_flange.pose, 450, views=14))
     camera = SimulatedCamera(TRUTH, iter(flanges).__next__)
-    camera.show_target(Target(columns=11, rows=9, square_mm=14), board)
+    camera.show_target(Target(columns=11, rows=9, square_mm=14), target_pose)
     for number in range(1, 15):
         write_image(folder / f"im_{number}.png", camera.grab(timeout_s=1) * (number != 3))
     flanges[:, :3, 3] /= 1000

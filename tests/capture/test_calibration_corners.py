@@ -52,7 +52,7 @@ def test_a_charuco_board_printed_by_an_older_opencv():
 
 
 @pytest.mark.parametrize("target", [CHESS, CHARUCO])
-def test_no_board_is_none(target):
+def test_no_target_is_none(target):
     assert target.detect(np.full((120, 160, 3), 128, np.uint8)) is None
     assert target.detect(np.zeros((1, 1, 3), np.uint8)) is None
 
@@ -60,6 +60,6 @@ def test_no_board_is_none(target):
 @pytest.mark.parametrize(
     "fault", [{"marker_mm": 20}, {"dictionary": "5X5"}, {"marker_mm": 9, "dictionary": "DICT_4X4_50"}, {"square_mm": 0}]
 )
-def test_impossible_boards_are_refused(fault):
+def test_impossible_targets_are_refused(fault):
     with pytest.raises(ValidationError):
         Target(**{"columns": 24, "rows": 17, "square_mm": 20} | fault)

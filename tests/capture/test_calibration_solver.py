@@ -18,15 +18,15 @@ def pose(*values):
 SIZE = (2448, 2048)
 MATRIX, DISTORTION = np.array([[3478, 0, 1231], [0, 3478, 1012], [0, 0, 1.0]]), np.array([-0.085, 0.11, 0, 0, 0])
 TARGET = Target(columns=9, rows=7, square_mm=24)
-CAMERA, BOARD = pose(62, -4.5, 88, 179.4, 0.6, -0.8), pose(520, 20, 7, 80, 0, 180)
-FLANGES = calibration_poses(BOARD, CAMERA, 500, views=12)
+CAMERA, TARGET_POSE = pose(62, -4.5, 88, 179.4, 0.6, -0.8), pose(520, 20, 7, 80, 0, 180)
+FLANGES = calibration_poses(TARGET_POSE, CAMERA, 500, views=12)
 
 
-def see(flanges=FLANGES, target=TARGET, camera=CAMERA, board=BOARD, fixed=False, seed=0):
+def see(flanges=FLANGES, target=TARGET, camera=CAMERA, target_pose=TARGET_POSE, fixed=False, seed=0):
     """Noisy corners, each view's in any order that a detector could give."""
     rng, found = np.random.default_rng(seed), {}
     for number, flange in enumerate(flanges):
-        seen = np.linalg.solve(camera, flange @ board) if fixed else np.linalg.solve(flange @ camera, board)
+        seen = np.linalg.solve(camera, flange @ target_pose) if fixed else np.linalg.solve(flange @ camera, target_pose)
         pixels = cv2.projectPoints(target.points_mm, cv2.Rodrigues(seen[:3, :3])[0], seen[:3, 3], MATRIX, DISTORTION)[0]
         grid = np.rot90(pixels.reshape(target.rows, target.columns, 2), rng.choice(target.quarter_turns)).reshape(-1, 2)
         found[f"im_{number}"] = Corners(np.arange(len(grid)), grid + rng.normal(0, 0.05, grid.shape))
@@ -50,7 +50,7 @@ def test_any_mount_is_found_whatever_order_the_corners_come_in(seed):
     rng = np.random.default_rng(seed)
     target = Target(columns=8 + seed % 2, rows=8, square_mm=22)
     camera = pose(*rng.uniform(-100, 100, 3), *rng.uniform(-180, 180, 3))
-    flanges = calibration_poses(BOARD, camera, 500, views=10, yaw_deg=170)
+    flanges = calibration_poses(TARGET_POSE, camera, 500, views=10, yaw_deg=170)
     result = calibrate_corners(see(flanges, target, camera, seed=seed), SIZE, flanges, target, unit=None)
     assert_near(result.camera_in_flange, camera)
     assert result.pose_unit == "mm"
@@ -59,12 +59,12 @@ def test_any_mount_is_found_whatever_order_the_corners_come_in(seed):
 
 
 def test_a_fixed_camera(tmp_path):
-    camera, board = pose(500, 30, 1100, 20, 3, 175), pose(10, 80, 25, 30, 2, 178)
-    flanges = calibration_poses(board, camera, 500, "base", views=12)
-    found = see(flanges, camera=camera, board=board, fixed=True)
+    camera, target_pose = pose(500, 30, 1100, 20, 3, 175), pose(10, 80, 25, 30, 2, 178)
+    flanges = calibration_poses(target_pose, camera, 500, "base", views=12)
+    found = see(flanges, camera=camera, target_pose=target_pose, fixed=True)
     result = calibrate_corners(found, SIZE, in_metres(flanges), TARGET, "base", unit=None)
     assert_near(result.camera_in_base, camera)
-    assert result.target_in_flange.pose[:3, 3] == pytest.approx(board[:3, 3], abs=0.1)
+    assert result.target_in_flange.pose[:3, 3] == pytest.approx(target_pose[:3, 3], abs=0.1)
     assert (result.pose_unit, result.camera_in_flange, result.board_z_mm) == ("m", None, None)
     result.save(tmp_path / "c.json")
     assert CalibrationFile.load(tmp_path / "c.json").calibration == result.calibration
@@ -100,17 +100,20 @@ def test_bad_views_drop_with_their_own_poses():
     assert_near(result.camera_in_flange, CAMERA)
 
 
-def test_a_leaning_board_has_no_height():
-    board = BOARD @ pose(0, 0, 0, 0, 3, 0)
-    result = calibrate_corners(see(board=board), SIZE, FLANGES, TARGET)
+def test_a_leaning_target_has_no_height():
+    target_pose = TARGET_POSE @ pose(0, 0, 0, 0, 3, 0)
+    result = calibrate_corners(see(target_pose=target_pose), SIZE, FLANGES, TARGET)
     assert result.board_z_mm is None
-    assert result.target_in_base.pose[:3, 2] == pytest.approx(board[:3, 2], abs=1e-3)
+    assert result.target_in_base.pose[:3, 2] == pytest.approx(target_pose[:3, 2], abs=1e-3)
 
 
 @pytest.mark.parametrize("angles", [(0, 0, 0), (30, 0, 0), (0, 20, 0)], ids=["no turn", "yaw only", "pitch only"])
 def test_turns_about_one_axis_are_refused(angles):
     flanges = [
-        BOARD @ pose(0, 0, 0, *np.multiply(angles, step)) @ pose(20 * step, 0, -500, 0, 0, 0) @ np.linalg.inv(CAMERA)
+        TARGET_POSE
+        @ pose(0, 0, 0, *np.multiply(angles, step))
+        @ pose(20 * step, 0, -500, 0, 0, 0)
+        @ np.linalg.inv(CAMERA)
         for step in np.linspace(-1, 1, 10)
     ]
     with pytest.raises(CalibrationError, match="one axis"):
@@ -118,7 +121,7 @@ def test_turns_about_one_axis_are_refused(angles):
 
 
 def test_too_little_tilt_for_the_arms_noise_is_refused():
-    flanges = calibration_poses(BOARD, CAMERA, 500, views=6, tilt_deg=1, yaw_deg=0)
+    flanges = calibration_poses(TARGET_POSE, CAMERA, 500, views=6, tilt_deg=1, yaw_deg=0)
     slips = np.random.default_rng(0).normal(0, 1.5, (6, 3))
     noisy = [pose(*slip, 0, 0, 0) @ flange for slip, flange in zip(slips, flanges, strict=True)]
     with pytest.raises(CalibrationError, match="uncertain by"):

@@ -116,10 +116,10 @@ def test_a_groove_notches_the_far_edge_and_a_block_casts_a_shadow():
         return map_coordinates(cv2.blur(light(camera), (3, 3)), pixels.T[::-1], order=1)
 
     places = [(174, 0, 50), (176, 0, 50), (150, -40, 0), (150, 60, 0)]
-    top, beyond, shadow, open_board = seen("plain", places)
+    top, beyond, shadow, open_table = seen("plain", places)
     assert abs(top - beyond) > 0.02
     assert seen("straight", places)[0] == pytest.approx(beyond, abs=0.012)
-    assert shadow < 0.7 * open_board
+    assert shadow < 0.7 * open_table
 
 
 def test_a_long_block_hides_a_neighbour_whose_centre_is_nearer():
@@ -139,7 +139,7 @@ def test_only_blocks_in_sight_are_labelled_and_cut_ones_are_difficult():
     assert [(label.name, label.difficulty) for label in camera.true_labels()] == [("hole", 0), ("bend", 1)]
 
 
-def test_a_raised_board_raises_the_blocks():
+def test_a_raised_table_raises_the_blocks():
     low, high = camera_at(pose(), random_scene(0)), camera_at(pose(z=720), random_scene(0), board_z_mm=120)
     assert light(low) == pytest.approx(light(high), abs=0.01)
     assert low.true_labels()[0].quad == pytest.approx(high.true_labels()[0].quad)

@@ -11,7 +11,7 @@ from helpers import iou
 from woodencube.capture.simulation import Scene, WoodenBlock, orbit_poses, write_recording
 from woodencube.capture.simulation.catalogue import CATALOGUE, mixed_scene, rectangle
 from woodencube.capture.simulation.viewpoints import looking_at
-from woodencube.cs_sam.multiview.solver import Station, UnsolvedScene, solve
+from woodencube.cs_sam.multiview.solver import UnsolvedScene, Viewpoint, solve
 from woodencube.dataset import DOUBTED
 from woodencube.dataset.images import read_image
 from woodencube.dataset.scenes.placed import Placed
@@ -24,9 +24,9 @@ CUBES = tuple(
 )
 
 
-def stations_of(folder, record):
+def viewpoints_of(folder, record):
     return [
-        Station(
+        Viewpoint(
             View(record.camera, record.base_T_camera(frame.flange_in_base.pose)),
             partial(read_image, folder / "images" / frame.image),
             [frame.image],
@@ -41,7 +41,7 @@ def solved(tmp_path, annotator):
         recorded = write_recording(tmp_path, scene, poses, scale=0.4, **errors)
         given = {"cube_edge_mm": recorded.record.cube_edge_mm, "board_z_mm": recorded.record.board_z_mm}
         return recorded, solve(
-            stations_of(tmp_path, recorded.record), lambda: annotator.segmenter, placed=placed, **given
+            viewpoints_of(tmp_path, recorded.record), lambda: annotator.segmenter, placed=placed, **given
         )
 
     return solved
@@ -160,6 +160,6 @@ def test_poses_that_tell_no_heights_are_refused_before_an_image_is_read(tmp_path
         write_recording(tmp_path, Scene((), 0), orbit_poses(0, 1), scale=0.1).record.camera,
     )
     changed = [np.vstack([change(pose, poses[0])[:3], [0, 0, 0, 1]]) for pose in poses]
-    stations = [Station(View(camera, pose), pytest.fail, ["a"]) for pose in changed]
+    viewpoints = [Viewpoint(View(camera, pose), pytest.fail, ["a"]) for pose in changed]
     with pytest.raises(UnsolvedScene, match=cause):
-        solve(stations, pytest.fail, cube_edge_mm=None, board_z_mm=None, placed=())
+        solve(viewpoints, pytest.fail, cube_edge_mm=None, board_z_mm=None, placed=())

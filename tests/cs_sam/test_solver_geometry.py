@@ -20,7 +20,7 @@ from woodencube.geometry.poses import twist_pose
 
 
 def oblong(x_mm, length_mm, top_mm=50, quality=0.9, width_mm=50):
-    return Prism(box_to_quad([x_mm, 0, length_mm, width_mm, 0]), 0, top_mm, quality=quality, belief=quality)
+    return Prism(box_to_quad([x_mm, 0, length_mm, width_mm, 0]), 0, top_mm, quality=quality, edge_score=quality)
 
 
 @pytest.mark.parametrize("mount_mm", [0, 20])

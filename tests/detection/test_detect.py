@@ -18,7 +18,7 @@ from helpers import iou
 from test_capture_commands import write_calibration, write_cell
 
 from woodencube.capture.devices import ArmError
-from woodencube.capture.recording.glance import glance
+from woodencube.capture.recording.snapshot import take_snapshot
 from woodencube.capture.simulation import true_calibration
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.cli import annotate, detect_poses
@@ -228,7 +228,7 @@ def test_live_grasps_never_move_the_arm(here, monkeypatch):
 
         monkeypatch.setattr(world.camera, "grab", grab_while_jogged)
         with pytest.raises(ArmError, match="moved by"):
-            glance(world.cell, world.camera)
+            take_snapshot(world.cell, world.camera)
 
 
 def grasp_of(quad, calibration, flange):

@@ -6,6 +6,8 @@ import shapely
 from helpers import iou
 
 from woodencube.geometry.boxes import box_to_quad, canonical_box, canonical_quad, min_area_box
+from woodencube.geometry.calibration import Intrinsics
+from woodencube.geometry.camera import slopes_to_pixels
 from woodencube.geometry.edges import edge_evidence
 from woodencube.geometry.overlap import largest_mutual_iou
 from woodencube.geometry.raster import crop
@@ -80,3 +82,10 @@ def test_edges_are_found_to_a_fraction_of_a_pixel(seed):
     search = SideSearch(start, 15, 0.25, np.radians(np.linspace(-3, 3, 61)))
     found = search.best(edge_evidence(image, search)).box
     assert np.abs(box_to_quad(found) - box_to_quad(true)).max() < 0.5
+
+
+def test_scaled_intrinsics_keep_each_point_at_its_place_in_the_image():
+    matrix = ((900, 0, 610.5), (0, 880, 371.25), (0, 0, 1))
+    camera = Intrinsics(width=1280, height=720, matrix=matrix, distortion=(-0.1, 0.05, 0, 0, 0))
+    slopes = np.array([[0, 0], [0.4, -0.2], [-0.5, 0.3]])
+    assert slopes_to_pixels(slopes, camera.scaled(0.25)) == pytest.approx(slopes_to_pixels(slopes, camera) / 4)

@@ -18,8 +18,8 @@ from woodencube.capture.devices import ArmError, ArmState
 from woodencube.geometry.arrays import Floats
 
 _END = b"</Reply>"
-_LONGEST_REPLY = 16384
-_BRAKING_S = 2
+_LONGEST_REPLY = 16384  # bytes; a reply of cube_eki has a few hundred
+_BRAKING_S = 2  # how long closing waits for the arm to stand
 _RETRY_S = 0.1  # between attempts to connect
 
 

@@ -24,11 +24,11 @@ AXES = ("A1", "A2", "A3", "A4", "A5", "A6")
 BREAK_OFF_CYCLES = 100
 """The Timeout of the shipped ETHERNET object."""
 
-_SILENCE_S = 2
-_STILL_MS = 48
-_STILL_DEG = 0.002
-_LAG_S = 0.25
-_FAREWELL_CYCLES = 10
+_SILENCE_S = 2  # without a packet, after which the link counts as lost
+_STILL_MS = 48  # a whole number of either cycle; a move ends once the axes have stood still for this long
+_STILL_DEG = 0.002  # by which an axis may vary meanwhile
+_LAG_S = 0.25  # of travel at full speed, by which an axis may trail its command
+_FAREWELL_CYCLES = 10  # replies that tell the controller to leave RSI, in case some are lost
 _GOOD_CYCLES_A_LATE = 4  # so many replies on time make up for one that was late
 _POLL_S = 0.1  # how soon a wish to leave is noticed while the controller is silent
 _PRIORITY = 20  # of 99: above all ordinary processes, and below the kernel's interrupt threads, which have 50

@@ -17,7 +17,7 @@ from woodencube.capture.arm.link import arm_state
 from woodencube.capture.devices import ArmError, ArmState
 from woodencube.geometry.arrays import Floats
 
-_LEAVING_S = 5
+_LEAVING_S = 5  # how long the responder may take to end, after braking, before it is killed
 
 
 def responder_settings(config: ArmConfig) -> responder.Settings:

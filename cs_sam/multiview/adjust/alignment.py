@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from woodencube.cs_sam.multiview.adjust.bundle import Free, Rig, adjust
-from woodencube.cs_sam.multiview.adjust.refinement import Readings, prisms_block
+from woodencube.cs_sam.multiview.adjust.refinement import EdgeMeasurements, prisms_block
 from woodencube.cs_sam.multiview.fit.profiles import Profiles, measure
-from woodencube.cs_sam.multiview.posed import PosedImage, held_by, project_all
+from woodencube.cs_sam.multiview.posed import PosedImage, inside_images, project_all
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 from woodencube.geometry.arrays import Floats
 
 REACH = 16  # steps
-_PRISMS_A_VIEW = 6
+_PRISMS_A_VIEW = 6  # the best ones; more add time to the search for one shift
 _WINDOW = 3.0  # steps: what a turn of the camera about its axis leaves
 _STRAYING = 0.25  # what a shift loses at the end of the search, as a share of its strength
 _SHIFTS = np.indices((2 * REACH - 3,) * 2).reshape(2, -1).T - (REACH - 2)
@@ -22,7 +22,7 @@ def align(
     rig: Rig, prisms: Sequence[Prism], heights: HeightMap, images: Sequence[PosedImage], free: Free, coarse: float = 1
 ) -> None:
     """Each image is shifted as a whole, so that a single edge cannot mislead it. The prisms stay as they are."""
-    held = held_by(images, project_all(images, np.array([each.centre_mm for each in prisms])))
+    held = inside_images(images, project_all(images, np.array([each.centre_mm for each in prisms])))
     wanted, chosen = np.full(len(images), _PRISMS_A_VIEW), []
     for index in np.argsort([-each.quality for each in prisms]):
         if (viewers := np.flatnonzero(held[:, index] & (wanted > 0))).size:
@@ -33,12 +33,14 @@ def align(
     for image in images:
         seen = [each.only(each.image == some.index(image)) for _, some, each in chosen if image in some]
         shifts_px[image] = best_shift_px(Profiles.joined(seen)) if seen else np.zeros(2)
-    readings = [
-        Readings.of(prism, each, some, _WINDOW, each.steps_of(np.array([shifts_px[i] for i in some])[each.image]))
+    measurements = [
+        EdgeMeasurements.of(
+            prism, each, some, _WINDOW, each.steps_of(np.array([shifts_px[i] for i in some])[each.image])
+        )
         for prism, some, each in chosen
     ]
-    if any(len(each.view) for each in readings):
-        block = prisms_block([each[0] for each in chosen], readings, held=True)
+    if any(len(each.view) for each in measurements):
+        block = prisms_block([each[0] for each in chosen], measurements, held=True)
         adjust(rig, [block], rounds=4, lenience=2 * REACH, free=free)
         for image in images:
             rig.place(image)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
-from woodencube.cs_sam.multiview.posed import LEAST_PLAY_PX, PosedImage, reduction_of
+from woodencube.cs_sam.multiview.posed import LEAST_EDGE_ERROR_PX, PosedImage, reduction_of
 from woodencube.geometry.arrays import Floats, Ints
 from woodencube.geometry.camera import View
 from woodencube.geometry.poses import Pose, twist_pose
@@ -20,13 +20,13 @@ from woodencube.geometry.poses import Pose, twist_pose
 # Standard deviations of x, y, z in millimetres and of three turns in radians. All priors have heavy tails.
 POSE_ERRORS = np.array([0.6] * 3 + [np.radians(0.09)] * 3)
 MOUNT_ERRORS = np.array([3.0] * 3 + [np.radians(0.3)] * 3)
-HELD = 1e-5
+HELD = 1e-5  # the standard deviation of an unknown that may not change
 _PLANE_ERRORS = np.array([1e3, np.radians(5), np.radians(5)])
-STATED_Z_ERROR_MM = 0.7
+STATED_Z_ERROR_MM = 0.7  # the standard deviation of a table's height that was stated
 _POSE_ERROR_FACTORS = (0.25, 4)  # from a good industrial arm to a poor one
 _CLEARLY_WORSE = 30.0  # in chi-squared: six more unknowns gain that much by chance once in 25,000 times
 _SHARED_ERROR = 0.02  # of chi-squared: edges err alike, so some of it goes with any more unknowns
-_MOST_PRIOR_LENIENCE = 5.0
+_MOST_PRIOR_LENIENCE = 5.0  # times their width, to which the priors open in the first steps
 _TAIL = 2.5  # standard deviations, beyond which a measurement counts less and less
 _MOST_SQUARE_MEDIANS = 4  # what one view's squared error counts at most, so that a wrong pose does not decide
 LEAST_RAY_DESCENT = 1e-2  # a ray that is level or rises is taken to fall this much, so that it meets the table
@@ -48,7 +48,7 @@ class Rig:
     mount: Floats = field(default_factory=lambda: np.zeros(6))
     mount_errors: Floats = field(default_factory=MOUNT_ERRORS.copy)
     pose_errors: Floats = field(default_factory=POSE_ERRORS.copy)
-    play_px: float = LEAST_PLAY_PX
+    edge_error_px: float = LEAST_EDGE_ERROR_PX
     on_grain: bool = False
     settled: bool = False
     """Whether the mount and the workplane stay as they are, since prisms have been placed by them."""
@@ -97,7 +97,7 @@ class Rig:
 
     def place(self, image: PosedImage) -> None:
         image.place(self.pose(image.index))
-        image.play_px, image.on_grain = self.play_px, self.on_grain
+        image.edge_error_px, image.on_grain = self.edge_error_px, self.on_grain
 
     def place_images(self) -> None:
         for image in self.images.values():
@@ -127,7 +127,7 @@ class Constraints:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ResidualBlock:
     """Constraints, and the priors of their unknowns. Each unknown is a change from the present value."""
 
     constraints: Constraints
@@ -137,10 +137,10 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Adjustment:
-    """By block: the ``changes`` of its unknowns, and each constraint's ``misses`` in standard deviations."""
+    """By block: the ``changes`` of its unknowns, and each constraint's ``residuals`` in standard deviations."""
 
     changes: list[Floats]
-    misses: list[Floats]
+    residuals: list[Floats]
     cost: float
     """Chi-squared, with heavy tails, of all but the priors of the workplane and the mount."""
     _system: SuperLU
@@ -154,11 +154,11 @@ class Adjustment:
 
 
 def adjust(
-    rig: Rig, blocks: Sequence[Block], *, rounds: int = 5, lenience: float = 1, free: Free = "all"
+    rig: Rig, blocks: Sequence[ResidualBlock], *, rounds: int = 5, lenience: float = 1, free: Free = "all"
 ) -> Adjustment:
     """Robust Gauss-Newton steps, which update as much of the rig as is ``free``.
 
-    The first step takes misses of ``lenience`` times the usual as fair, and the last ones only the usual.
+    The first step takes residuals of ``lenience`` times the usual as fair, and the last ones only the usual.
     """
     view, ray, normal, reach_mm, z_mm, error_rad = (
         np.concatenate([getattr(block.constraints, column.name) for block in blocks])
@@ -188,11 +188,11 @@ def adjust(
         hits = poses[:, :3, 3] + spokes
         planes = np.column_stack([normal, -(normal * rays[:, :2]).sum(axis=1) / descent])
         scale = 1 / (np.linalg.norm(planes, axis=1) * np.linalg.norm(spokes, axis=1).clip(1) * error_rad)
-        misses = ((normal * hits[:, :2]).sum(axis=1) - reach_mm - reach_slopes @ state[:count]) * scale
+        residuals = ((normal * hits[:, :2]).sum(axis=1) - reach_mm - reach_slopes @ state[:count]) * scale
 
-        # How a miss changes as the camera shifts and turns. It is an angle, so its scale changes too: left out,
-        # that would draw the cameras towards the table, where each miss is fewer millimetres.
-        gaps_mm = misses / scale
+        # How a residual changes as the camera shifts and turns. It is an angle, so its scale changes too: left out,
+        # that would draw the cameras towards the table, where each residual is fewer millimetres.
+        gaps_mm = residuals / scale
         shifts = planes + np.outer(gaps_mm / np.minimum(spokes[:, 2], -1), [0, 0, 1])
         upright = np.column_stack([-normal * planes[:, 2:], np.ones(len(view))]) / (planes**2).sum(axis=1)[:, None]
         turns = np.cross(spokes, planes) - np.cross(rays, upright - [0, 0, 2]) * (gaps_mm / descent)[:, None]
@@ -200,7 +200,7 @@ def adjust(
         tilt = turns + np.cross(poses[:, :3, 3] - np.append(rig.pivot_mm, 0), shifts)
         cameras = np.hstack([own, own, -shifts[:, 2:], -tilt[:, :2]])
         structure = -reach_slopes - sparse.diags_array(shifts[:, 2]) @ z_slopes
-        roots = 1 / np.sqrt(tolerance**2 + (misses / _TAIL) ** 2)
+        roots = 1 / np.sqrt(tolerance**2 + (residuals / _TAIL) ** 2)
         jacobian = sparse.hstack([structure, _rows(cameras, columns, len(state) - count)], "csr")
         jacobian = sparse.diags_array(scale * roots) @ jacobian
         widths = errors.copy()
@@ -209,7 +209,7 @@ def adjust(
         # With the cameras last, eliminating in order is the Schur complement.
         normal_matrix = (jacobian.T @ jacobian + sparse.diags_array(priors)).tocsc()
         system = splu(normal_matrix, "NATURAL", diag_pivot_thresh=0)
-        state = state - system.solve(jacobian.T @ (misses * roots) + priors * (state - means))
+        state = state - system.solve(jacobian.T @ (residuals * roots) + priors * (state - means))
         if free != "nothing":
             rig.own[moved] = state[count:-9].reshape(-1, 6)
         if free == "all":
@@ -217,13 +217,13 @@ def adjust(
     if free != "nothing":
         rig.place_images()
     changes = np.split(state[:count], np.cumsum([len(block.means) for block in blocks])[:-1])
-    cost = _TAIL**2 * np.log1p((np.append(misses, ((state - means) / errors)[:-9]) / _TAIL) ** 2).sum()
+    cost = _TAIL**2 * np.log1p((np.append(residuals, ((state - means) / errors)[:-9]) / _TAIL) ** 2).sum()
     return Adjustment(
-        changes, np.split(misses, np.cumsum([len(b.constraints.view) for b in blocks])[:-1]), cost, system
+        changes, np.split(residuals, np.cumsum([len(b.constraints.view) for b in blocks])[:-1]), cost, system
     )
 
 
-def adjust_sparingly(rig: Rig, blocks: Sequence[Block], stated_z_mm: float | None) -> Adjustment:
+def adjust_sparingly(rig: Rig, blocks: Sequence[ResidualBlock], stated_z_mm: float | None) -> Adjustment:
     """Keep the calibrated mount and the stated table, as far as the views allow, and learn the arm's own errors."""
     rig.mount_errors, rig.pose_errors, rig.plane_errors = MOUNT_ERRORS.copy(), POSE_ERRORS.copy(), _PLANE_ERRORS.copy()
     rig.settled = False

@@ -9,18 +9,18 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from woodencube.cs_sam.multiview.adjust.bundle import LEAST_RAY_DESCENT, Block, Constraints, Rig
+from woodencube.cs_sam.multiview.adjust.bundle import LEAST_RAY_DESCENT, Constraints, ResidualBlock, Rig
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.geometry.arrays import Bools, Floats, Ints
 
 MOST_POSE_ERROR_RAD = 0.06  # between two views' rays: a mount that is 2 cm and 1.5 degrees out
-_FEATURE_SIDE_PX, _MOST_FEATURES = 640, 900
+_FEATURE_SIDE_PX, _MOST_FEATURES = 640, 900  # an image's reduced long side, and its features: both bound the time
 _LEAST_CONTRAST = 0.01  # SIFT's usual 0.04 finds nothing on pale wood
 _MOST_RATIO = 0.75  # Lowe's, of the best match's distance to the next
-_NEIGHBOURS, _LEAST_PAIRS = 4, 14
-_POINTS_A_VIEW = 250
+_NEIGHBOURS, _LEAST_PAIRS = 4, 14  # views that each is matched with, and the matches that tie two together
+_POINTS_A_VIEW = 250  # that go into the adjustment
 _FEATURE_ERROR_PX = 0.35  # in the reduced image
-_PLACE_ERROR_MM = 300.0
+_PLACE_ERROR_MM = 300.0  # the prior on a point, so wide that it only keeps the system solvable
 _NEAREST_MM = 20  # a point that is nearer to a camera comes from a false match
 _FARTHEST_MM = 1e4  # and so does one that is further off
 _LEAST_DESCENT = 0.1  # of a unit ray: about 6 degrees below the horizon
@@ -66,7 +66,7 @@ class Landmarks:
         depths_mm = ((self.triangulated(rig)[0][self.point] - origins) * rays).sum(axis=1)
         return self.only((depths_mm > _NEAREST_MM) & (depths_mm < _FARTHEST_MM) & (rays[:, 2] < -_LEAST_DESCENT))
 
-    def block(self, rig: Rig, *, on_table: bool = False) -> Block:
+    def block(self, rig: Rig, *, on_table: bool = False) -> ResidualBlock:
         if on_table:
             origins, rays = self._rays(rig)
             hits = origins - rays * origins[:, 2:] / np.minimum(rays[:, 2:], -LEAST_RAY_DESCENT)
@@ -86,7 +86,7 @@ class Landmarks:
             np.tile([1.0, 0], (len(twice), 1)),
             np.tile([0, float(not on_table)], (len(twice), 1)),
         )
-        return Block(constraints, np.zeros(size * self.count), np.full(size * self.count, _PLACE_ERROR_MM))
+        return ResidualBlock(constraints, np.zeros(size * self.count), np.full(size * self.count, _PLACE_ERROR_MM))
 
     def _rays(self, rig: Rig) -> tuple[Floats, Floats]:
         views, slot = np.unique(self.view, return_inverse=True)
@@ -153,9 +153,9 @@ def _matches(first: Features, second: Features) -> Ints:
         return np.empty((0, 2), int)
     planes = np.cross(second.image.position_mm - first.image.position_mm, first.image.rays(first.points_px))
     planes /= np.linalg.norm(planes, axis=1, keepdims=True) + 1e-9
-    misses_rad = planes.astype(np.float32) @ second.image.rays(second.points_px).T.astype(np.float32)
+    residuals_rad = planes.astype(np.float32) @ second.image.rays(second.points_px).T.astype(np.float32)
     likeness = first.descriptors @ second.descriptors.T
-    likeness *= np.abs(misses_rad) < MOST_POSE_ERROR_RAD
+    likeness *= np.abs(residuals_rad) < MOST_POSE_ERROR_RAD
     rows, best = np.arange(len(likeness)), likeness.argmax(axis=1)
     mutual, highest = likeness.argmax(axis=0)[best] == rows, likeness[rows, best]
     likeness[rows, best] = 0

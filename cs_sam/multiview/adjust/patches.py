@@ -9,15 +9,15 @@ import cv2
 import numpy as np
 
 from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
-from woodencube.cs_sam.multiview.posed import Grid, PosedImage, held_by, project_all
+from woodencube.cs_sam.multiview.posed import Grid, PosedImage, inside_images, project_all
 from woodencube.geometry.arrays import Floats
 
 _CELL_PX = 1.5
 _HALF, _SEARCH = 18, 27  # cells: of a patch's side, and how far it is looked for
-_PATCHES_A_VIEW, _REFERENCES = 60, 2
+_PATCHES_A_VIEW, _REFERENCES = 60, 2  # and how many views are tried as a patch's template
 _LEAST_LIKENESS, _MOST_RIVAL = 0.28, 0.8  # a correlation, and the share of it that another peak may have
-_PEAK_CELLS = 4
-_ERROR_CELLS = 0.3
+_PEAK_CELLS = 4  # the radius of a peak; a rival lies outside it
+_ERROR_CELLS = 0.3  # the standard deviation of a match
 
 
 def match_patches(images: Sequence[PosedImage], places_mm: Floats) -> Landmarks:
@@ -25,7 +25,7 @@ def match_patches(images: Sequence[PosedImage], places_mm: Floats) -> Landmarks:
     spokes = np.array([each.position_mm for each in images])[:, None] - places_mm
     pixels_mm = (spokes**2).sum(axis=2) / spokes[..., 2].clip(1) / np.array([[each.focal_px] for each in images])
     held, wanted = (
-        held_by(images, project_all(images, places_mm), _HALF * _CELL_PX),
+        inside_images(images, project_all(images, places_mm), _HALF * _CELL_PX),
         np.full(len(images), _PATCHES_A_VIEW),
     )
     rows: list[tuple[int, int, Floats, float]] = []

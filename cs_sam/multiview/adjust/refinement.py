@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.adjust.bundle import HELD, LEAST_RAY_DESCENT, Block, Constraints
+from woodencube.cs_sam.multiview.adjust.bundle import HELD, LEAST_RAY_DESCENT, Constraints, ResidualBlock
 from woodencube.cs_sam.multiview.fit.profiles import Profiles
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import Prism
@@ -13,13 +13,13 @@ from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.poses import Pose
 
 _X, _Y, _YAW, TOP, _SIDES = range(5)  # a prism's unknowns; then each side has an offset and a turn
-_LEAST_STRENGTH = 0.5
+_LEAST_STRENGTH = 0.5  # of an edge: between texture's 0.2 and a faint edge's 1
 _EDGE_ERROR_STEPS = 0.3  # for half a side of strength 2
 _BASE_ERROR = 2.0  # times a top's: a base has its shadow and its reflection beside it
-_PLACE_ERROR_MM, _YAW_ERROR_RAD, _TOP_ERROR_MM = 10.0, 0.1, 10.0
-_SIDE_ERROR_MM, _SIDE_TURN_RAD = 1.0, 0.05
-_STATED_TOP_ERROR_MM, _GROWTH_ERROR_MM = 0.15, 0.15
-_RESCALING_MM = 0.5
+_PLACE_ERROR_MM, _YAW_ERROR_RAD, _TOP_ERROR_MM = 10.0, 0.1, 10.0  # wide priors, so that the edges decide
+_SIDE_ERROR_MM, _SIDE_TURN_RAD = 1.0, 0.05  # narrower ones, so that a side without an edge stays
+_STATED_TOP_ERROR_MM, _GROWTH_ERROR_MM = 0.15, 0.15  # narrow ones, for a cube of the stated size
+_RESCALING_MM = 0.5  # is added to the first of those while the scene's scale may change
 _LEVEL = 0.12  # of an edge: a stated cube that is this near a whole number of edges high stands on others
 _WINDOW_REACH = 1.3  # times the window: where a peak's weight has fallen to 0, so that one at its end still counts
 _AMPLE_PIECES = 3  # of half a side; with fewer, its error grows
@@ -27,7 +27,7 @@ _SHORTFALL_ERROR = 0.3  # of what the stated cubes' heights all lack: the more t
 
 
 @dataclass(frozen=True, eq=False)
-class Readings:
+class EdgeMeasurements:
     """Rays, each in its view's frame, that touch a side of one prism ``along_mm`` from that side's middle.
 
     They need no image, and hold however the prism and the views are moved afterwards.
@@ -43,7 +43,7 @@ class Readings:
     @classmethod
     def of(
         cls, prism: Prism, profiles: Profiles, images: Sequence[PosedImage], window: float, around: Floats | None = None
-    ) -> "Readings":
+    ) -> "EdgeMeasurements":
         """Where each half of each side is seen, within ``window`` steps of the prism's edge, or of ``around``."""
         spokes = profiles.points_mm[:, :2] - prism.middles[profiles.side]
         along_mm = (spokes * prism.sides[profiles.side]).sum(axis=1) / prism.lengths_mm[profiles.side]
@@ -74,14 +74,14 @@ class Readings:
         )
 
     @classmethod
-    def joined(cls, some: Sequence["Readings"]) -> "Readings":
+    def joined(cls, some: Sequence["EdgeMeasurements"]) -> "EdgeMeasurements":
         if not some:
             none = np.empty(0, int)
             return cls(none, np.empty((0, 3)), np.empty(0), none, np.empty(0, bool), np.empty(0))
         return cls(*(np.concatenate([getattr(each, column.name) for each in some]) for column in fields(cls)))
 
-    def only(self, kept: Bools) -> "Readings":
-        return Readings(*(getattr(self, column.name)[kept] for column in fields(self)))
+    def only(self, kept: Bools) -> "EdgeMeasurements":
+        return EdgeMeasurements(*(getattr(self, column.name)[kept] for column in fields(self)))
 
     def constraints(self, prism: Prism, first: int) -> Constraints:
         """``first`` is the number of the prism's first unknown."""
@@ -109,8 +109,8 @@ def first_terms(prisms: Sequence[Prism]) -> Ints:
 
 
 def prisms_block(
-    prisms: Sequence[Prism], readings: Sequence[Readings], *, held: bool = False, rescaling: bool = False
-) -> Block:
+    prisms: Sequence[Prism], measurements: Sequence[EdgeMeasurements], *, held: bool = False, rescaling: bool = False
+) -> ResidualBlock:
     """``rescaling`` leaves the heights room to follow a change of the scene's scale."""
     starts = first_terms(prisms)
     means, errors = np.zeros(starts[-1]), np.full(starts[-1], HELD)
@@ -131,8 +131,10 @@ def prisms_block(
             errors[sides], errors[sides + len(sides)] = _SIDE_ERROR_MM, np.where(prism.square, HELD, _SIDE_TURN_RAD)
         if prism.edge_mm and abs((level := _level(prism)) * prism.edge_mm - prism.top_mm) < _LEVEL * prism.edge_mm:
             means[first + TOP], errors[first + TOP] = level * prism.edge_mm + short_mm - prism.top_mm, spread_mm
-    constraints = [each.constraints(prism, first) for each, prism, first in zip(readings, prisms, starts, strict=False)]
-    return Block(Constraints.joined(constraints), means, errors)
+    constraints = [
+        each.constraints(prism, first) for each, prism, first in zip(measurements, prisms, starts, strict=False)
+    ]
+    return ResidualBlock(Constraints.joined(constraints), means, errors)
 
 
 def changed(prisms: Sequence[Prism], changes: Floats) -> list[Prism]:
@@ -145,19 +147,19 @@ def changed(prisms: Sequence[Prism], changes: Floats) -> list[Prism]:
     return found
 
 
-def nudge_mm(prism: Prism, readings: Readings, pose: Pose, play_rad: float) -> tuple[float, float]:
-    """The small shift that fits a prism best to its readings in one view, whose rays may all be ``play_rad`` out."""
-    lines, spoke = readings.constraints(prism, 0), prism.centre_mm - pose[:3, 3]
+def nudge_mm(prism: Prism, measurements: EdgeMeasurements, pose: Pose, edge_error_rad: float) -> tuple[float, float]:
+    """The small shift that fits a prism best to its edges in one view, whose rays may all be ``edge_error_rad`` out."""
+    lines, spoke = measurements.constraints(prism, 0), prism.centre_mm - pose[:3, 3]
     rays, range_mm = lines.ray @ pose[:3, :3].T, np.linalg.norm(spoke)
     leans = rays[:, :2] / np.minimum(rays[:, 2:], -LEAST_RAY_DESCENT)
     gaps_mm = (lines.normal * (pose[:2, 3] + leans * (lines.z_mm - pose[2, 3])[:, None])).sum(axis=1) - lines.reach_mm
     planes = np.column_stack([lines.normal, -(lines.normal * leans).sum(axis=1)])
-    errors_mm = np.linalg.norm(planes, axis=1) * range_mm * np.hypot(lines.error_rad, play_rad / 2)
+    errors_mm = np.linalg.norm(planes, axis=1) * range_mm * np.hypot(lines.error_rad, edge_error_rad / 2)
     shift_mm = np.zeros(3)
     for _ in range(3):
         weights = 1 / (errors_mm**2 + (gaps_mm - planes @ shift_mm) ** 2 / 2)
         shift_mm = np.linalg.solve(
-            planes.T * weights @ planes + np.eye(3) / (range_mm * play_rad) ** 2, planes.T * weights @ gaps_mm
+            planes.T * weights @ planes + np.eye(3) / (range_mm * edge_error_rad) ** 2, planes.T * weights @ gaps_mm
         )
     x_mm, y_mm = (shift_mm[:2] - spoke[:2] * shift_mm[2] / spoke[2]).round(3).tolist()
     return x_mm, y_mm

@@ -10,12 +10,12 @@ from woodencube.cs_sam.multiview.adjust.tracks import TERMS, Track, centres_of, 
 from woodencube.cs_sam.multiview.adjust.workplane import likeliest_plane, move_workplane
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette
 
-_MOST_MISS = 3.0  # standard deviations
+_MOST_RESIDUAL = 3.0  # standard deviations
 _LEAST_TRUE_MATCHES = 0.7  # with fewer, the features are the repeated corners of plain parts
 _LEAST_MATCHES = 10  # in a view
-_LEAST_TRACKED_QUALITY = 0.55
+_LEAST_TRACKED_QUALITY = 0.55  # of a silhouette; a vaguer one has no exact middle
 _CLOSE_RAD = 0.007  # between the rays of one thing, with good poses
-_CLEARLY_MORE = 1.25
+_CLEARLY_MORE = 1.25  # times the tracks' support, for a change of the rig to be kept
 _MATCH_LENIENCE = 40  # times the usual residual: before any adjustment, true matches are many pixels out
 _LOOSE_LENIENCE = 8  # the same for silhouettes that were linked loosely, whose own errors are larger
 _SILHOUETTE_ERROR_FACTOR = 2  # times the standard error of a base's height, which takes the tangents as independent
@@ -28,8 +28,8 @@ def register_by_texture(rig: Rig, matches: Landmarks, views: int) -> Landmarks |
     if _tied(rig, matches).sum() <= views / 2:
         return None
     before = rig.state
-    misses = adjust(rig, [matches.block(rig)], rounds=7, lenience=_MATCH_LENIENCE).misses[0]
-    fitting = np.abs(misses).reshape(-1, 2).max(axis=1) < _MOST_MISS
+    residuals = adjust(rig, [matches.block(rig)], rounds=7, lenience=_MATCH_LENIENCE).residuals[0]
+    fitting = np.abs(residuals).reshape(-1, 2).max(axis=1) < _MOST_RESIDUAL
     tied = _tied(rig, matches := matches.only(fitting))
     if fitting.mean() < _LEAST_TRUE_MATCHES or tied.sum() <= views / 2:
         rig.restore(before)
@@ -58,9 +58,11 @@ def register_by_silhouettes(rig: Rig, silhouettes: Sequence[Silhouette], *, regi
         track.base_mm, track.top_mm = z_mm - track.size_mm / 4, z_mm + track.size_mm / 4
     fit = adjust(rig, [tangents_block(tracks)], lenience=5, free="nothing" if registered else "all")
     move_tracks(tracks, fit.changes[0])
-    misses = np.split(np.abs(fit.misses[0]), np.cumsum([(TERMS - 2) * len(each.silhouettes) for each in tracks])[:-1])
+    residuals = np.split(
+        np.abs(fit.residuals[0]), np.cumsum([(TERMS - 2) * len(each.silhouettes) for each in tracks])[:-1]
+    )
     weights = np.array(
-        [len(track.silhouettes) / (1 + each.mean() ** 2) for track, each in zip(tracks, misses, strict=True)]
+        [len(track.silhouettes) / (1 + each.mean() ** 2) for track, each in zip(tracks, residuals, strict=True)]
     )
     bases = np.column_stack([centres_mm[:, :2], [each.base_mm for each in tracks]])
     # SAM's error is much the same all round a silhouette, so it does not average out.

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.adjust.bundle import Block, Constraints
+from woodencube.cs_sam.multiview.adjust.bundle import Constraints, ResidualBlock
 from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import directions
 
 _SIZE_SPREAD, _COLOUR_SPREAD = 0.25, 0.3  # of logarithms, between views of one thing
-_LEAST_AFFINITY = 0.15
+_LEAST_AFFINITY = 0.15  # from 0 to 1: about two standard deviations in place, size or colour
 _NORMALS = directions(np.arange(12) * np.pi / 6)
 _LEAST_DESCENT = 0.25  # of a ray; a flatter view says little of the outline
-_FREE_MM = 100.0
+_FREE_MM = 100.0  # a prior so wide that it only keeps the system solvable
 _CENTRE_ERROR = 0.01  # of a silhouette's width, since its middle is not quite that of its part
 _NEAREST_MM = 50  # rays that meet nearer to a camera do so by chance
 _PARALLEL = 1e-4  # one less the cosine of 0.8 degrees: rays that are closer tell no depth
@@ -64,9 +64,9 @@ TERMS = len(_NORMALS) + 2
 """A track's unknowns: its reaches, then its base and its top."""
 
 
-def tangents_block(tracks: Sequence[Track]) -> Block:
+def tangents_block(tracks: Sequence[Track]) -> ResidualBlock:
     constraints = Constraints.joined([each.tangents(TERMS * number) for number, each in enumerate(tracks)])
-    return Block(constraints, np.zeros(TERMS * len(tracks)), np.full(TERMS * len(tracks), _FREE_MM))
+    return ResidualBlock(constraints, np.zeros(TERMS * len(tracks)), np.full(TERMS * len(tracks), _FREE_MM))
 
 
 def move_tracks(tracks: Sequence[Track], changes: Floats) -> None:

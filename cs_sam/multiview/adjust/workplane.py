@@ -21,8 +21,8 @@ _LEAST_POINTS, _LEAST_FLAT = 12, 0.6  # of those outside all silhouettes
 _LEAST_SPREAD = 0.03  # of the cameras' height: points that are closer together do not tell the slope
 _MOST_SLOPE = np.tan(np.radians(25))
 _SHARPEST = 0.25  # of the error that was expected of a match
-_NEAR_MM, _MOST_UNDER = 4.0, 0.08
-_TRIALS = 400
+_NEAR_MM, _MOST_UNDER = 4.0, 0.08  # to the expected table, and the share of as many points that may lie under it
+_TRIALS = 400  # planes through three random points
 _DEPTHS = np.linspace(0.02, 3, 300)  # under a top, in widths of its part
 _LEAST_BASE = 0.25  # the strength by which a base's edge stands out
 _USUAL_RESIDUAL = 0.4  # standard deviations: if the median is less, the matches are better than was expected
@@ -64,9 +64,9 @@ def _table_of(rig: Rig, matches: Landmarks, points_mm: Floats, errors_mm: Floats
         return None
     move_workplane(rig, plane)
     table = matches.only((flat & (bare | (errors_mm < 2 * FLAT_MM)))[matches.point])
-    misses = adjust(rig, [table.block(rig, on_table=True), matches.block(rig)], rounds=3).misses[0]
+    residuals = adjust(rig, [table.block(rig, on_table=True), matches.block(rig)], rounds=3).residuals[0]
     return replace(
-        table, error_rad=table.error_rad * np.clip(np.median(np.abs(misses)) / _USUAL_RESIDUAL, _SHARPEST, 1)
+        table, error_rad=table.error_rad * np.clip(np.median(np.abs(residuals)) / _USUAL_RESIDUAL, _SHARPEST, 1)
     )
 
 
@@ -124,7 +124,7 @@ def _on_bare_table(points_mm: Floats, silhouettes: Sequence[Silhouette]) -> Bool
     seen, covered = np.zeros((2, len(points_mm)), bool)
     for image in dict.fromkeys(each.image for each in silhouettes):
         points_px = image.project(points_mm)
-        seen |= image.holds(points_px)
+        seen |= image.contains(points_px)
         shapes = shapely.STRtree([each.polygon for each in silhouettes if each.image is image])
         covered[shapes.query(shapely.points(points_px), "dwithin", _SILHOUETTE_MARGIN_PX)[0]] = True
     return seen & ~covered

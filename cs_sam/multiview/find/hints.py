@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 
-from woodencube.cs_sam.multiview.find.looks import Looks
+from woodencube.cs_sam.multiview.find.mask_generator import MaskGenerator
+from woodencube.cs_sam.multiview.find.reconstruction import Reconstruction
 from woodencube.cs_sam.multiview.find.silhouettes import Window
-from woodencube.cs_sam.multiview.find.survey import Survey
-from woodencube.cs_sam.multiview.fit.fitting import judged
+from woodencube.cs_sam.multiview.fit.fitting import scored
 from woodencube.cs_sam.multiview.fit.hypotheses import prisms_from, snapped
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
-from woodencube.cs_sam.multiview.stations import Album
+from woodencube.cs_sam.multiview.viewpoints import ImageCache
 from woodencube.dataset.scenes.placed import Placed
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import image_xyxy, xyxy_to_quad
@@ -24,37 +24,37 @@ if TYPE_CHECKING:
     from woodencube.cs_sam.sam.segmenter import Segmenter
 
 _PLACED = 0.3  # of quality
-_MOST_LOOKS = 2
+_MOST_WINDOWS = 2  # each may cost a run of SAM's encoder
 _ANSWERED = 0.45  # the IoU of a prompt with the box round a prism
 
 
-def propose_prompted(survey: Survey, looks: Looks, album: Album) -> None:
+def propose_prompted(reconstruction: Reconstruction, generator: MaskGenerator, cache: ImageCache) -> None:
     """SAM outlines the prompts that are on no prism, in the key views that have most of them."""
     waiting = []
-    for image in survey.images:
-        station = album.stations[image.index]
-        found = shapely.envelope([shapely.Polygon(each.silhouette_px(image)) for each in survey.prisms])
+    for image in reconstruction.images:
+        viewpoint = cache.viewpoints[image.index]
+        found = shapely.envelope([shapely.Polygon(each.silhouette_px(image)) for each in reconstruction.prisms])
         found = shapely.intersection(found, shapely.box(0, 0, *image.pixels.shape[1::-1]))
         boxes = []
-        for prompt in (each for each in station.prompts if each.box is not None):
-            slopes = pixels_to_slopes(xyxy_to_quad(np.array(prompt.box, float)), station.view.camera)
+        for prompt in (each for each in viewpoint.prompts if each.box is not None):
+            slopes = pixels_to_slopes(xyxy_to_quad(np.array(prompt.box, float)), viewpoint.view.camera)
             box = shapely.MultiPoint(slopes @ image.matrix[:2, :2].T + image.matrix[:2, 2]).envelope
             shared = shapely.area(shapely.intersection(found, box))
             if not (shared > _ANSWERED * (shapely.area(found) + box.area - shared)).any():
                 boxes.append(np.array(box.bounds))
         waiting += [(image, boxes)] if boxes else []
-    for image, boxes in sorted(waiting, key=lambda each: -len(each[1]))[:_MOST_LOOKS]:
-        survey.propose(looks.window_of(image).outline_boxes(boxes))
+    for image, boxes in sorted(waiting, key=lambda each: -len(each[1]))[:_MOST_WINDOWS]:
+        reconstruction.propose(generator.window_of(image).outline_boxes(boxes))
 
 
-def propose_placed(survey: Survey, placed: Sequence[Placed]) -> None:
+def propose_placed(reconstruction: Reconstruction, placed: Sequence[Placed]) -> None:
     """A stated cube, wherever the robot put a part and none was found."""
-    if not survey.edge_mm:
+    if not reconstruction.edge_mm:
         return
     for each in placed:
-        point_mm, yaw_rad = place_of(each, survey.rig.base_T_workplane)
-        if not any(one.edge_mm and shapely.contains_xy(one.polygon, *point_mm[:2]) for one in survey.prisms):
-            survey.attempt(_cube_at(point_mm, yaw_rad, survey.edge_mm))
+        point_mm, yaw_rad = place_of(each, reconstruction.rig.base_T_workplane)
+        if not any(one.edge_mm and shapely.contains_xy(one.polygon, *point_mm[:2]) for one in reconstruction.prisms):
+            reconstruction.attempt(_cube_at(point_mm, yaw_rad, reconstruction.edge_mm))
 
 
 def placed_in(
@@ -67,7 +67,7 @@ def placed_in(
     """The placed parts that one image shows: as stated cubes, or else as SAM outlines them."""
     found, heights, window = [], HeightMap([]), None
     for point_mm, yaw_rad in (place_of(each, base_T_workplane) for each in placed):
-        if not image.holds(
+        if not image.contains(
             point_px := image.project(point_mm), -image.focal_px * (edge_mm or 0) / 2 / image.position_mm[2]
         ):
             continue
@@ -79,7 +79,7 @@ def placed_in(
             prisms = [one for each in offered for one in each]
         # That the robot put it there is as good as a second view.
         found += [
-            replace(each := judged(one, [image], heights), quality=min(each.quality + _PLACED, 1)) for one in prisms
+            replace(each := scored(one, [image], heights), quality=min(each.quality + _PLACED, 1)) for one in prisms
         ]
     return found
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from woodencube.cs_sam.multiview.find.reconstruction import Reconstruction
 from woodencube.cs_sam.multiview.find.selection import is_sure, kinds_of
-from woodencube.cs_sam.multiview.find.survey import Survey
-from woodencube.cs_sam.multiview.posed import held_by, project_all
+from woodencube.cs_sam.multiview.posed import inside_images, project_all
 from woodencube.cs_sam.multiview.prisms import Prism
 
-_MOST_LEVELS, _MOST_IN_A_BLOCK = 3, 60
+_MOST_LEVELS, _MOST_IN_A_BLOCK = 3, 60  # of a stack, and parts that stand flush and look like one
 _SAME_SIDE, _SAME_TOP = 0.09, 0.18  # of a side, and of a height
 _COMMON = 5  # members
-_RIM_KINDS, _ROUNDS = 2, 3
+_RIM_KINDS, _ROUNDS = 2, 3  # the commonest kinds that are looked for on the rim, and rounds of the search
 _SAME_RIM_TOP_FACTOR = 1.2  # times the tolerance of a height, which few views tell less well
 _FEW_VIEWS = 0.5  # the share of the key views that hold a top whole, up to which it is seen by few
 _PIECE_AREA = 0.85  # of the common kind's area; what is smaller may be a piece of one
@@ -29,16 +29,16 @@ _SAME_GUESS_MM = 1.5  # guesses that are closer would snap to the same fit
 _MOST_TAKEN = 0.15  # of a guess, that may lie on sure members, since neighbours touch
 
 
-class Loose(NamedTuple):
-    """Something that may not be what it seems. ``fellows`` is the size of its kind, if it is a sure prism."""
+class SearchArea(NamedTuple):
+    """Something that may not be what it seems. ``peers`` is the size of its kind, if it is a sure prism."""
 
     outline: shapely.Geometry
     top_mm: float
-    fellows: int
+    peers: int
     prism: Prism | None
 
 
-def find_more(survey: Survey) -> None:
+def find_more(reconstruction: Reconstruction) -> None:
     """Look for each kind wherever something of its height is unexplained, or may be several of it or a piece of it.
 
     The commonest are also looked for on the rim, where too few views see the table for new shapes to be fitted, and the
@@ -46,38 +46,46 @@ def find_more(survey: Survey) -> None:
     """
     tried: list[Prism] = []
     for round_ in range(_ROUNDS):
-        kinds = kinds_of(survey.prisms)
-        fellows = {each: len(kind) * is_sure(each) for kind in kinds for each in kind}
-        loose = [Loose(each.polygon, each.top_mm, count, each) for each, count in fellows.items()]
-        loose += [Loose(each.outline, each.top_mm, 0, None) for each in survey.raised()] if not round_ else []
-        for each in survey.unexplained():
-            for top_mm in survey.tops_mm[each]:
-                outline = shapely.MultiPoint(each.image.lay(each.points_px, top_mm)).convex_hull
-                loose.append(Loose(outline, top_mm, 0, None))
+        kinds = kinds_of(reconstruction.prisms)
+        peers = {each: len(kind) * is_sure(each) for kind in kinds for each in kind}
+        loose = [SearchArea(each.polygon, each.top_mm, count, each) for each, count in peers.items()]
+        loose += (
+            [SearchArea(each.outline, each.top_mm, 0, None) for each in reconstruction.raised()] if not round_ else []
+        )
+        for each in reconstruction.unexplained():
+            for top_mm in reconstruction.tops_mm[each]:
+                outline = shapely.MultiPoint(each.image.back_project(each.points_px, top_mm)).convex_hull
+                loose.append(SearchArea(outline, top_mm, 0, None))
         for rank, kind in enumerate(kinds):
             if (is_sure(kind[0]) or kind[0].edge_mm) and not any(_tiles(each[0], kind[0]) for each in kinds[:rank]):
                 for level in range(_MOST_LEVELS):
-                    _propose(survey, kind, level, loose, tried, searching=not round_)
+                    _propose(reconstruction, kind, level, loose, tried, searching=not round_)
                 if not round_ and rank < _RIM_KINDS and (len(kind) > 1 or kind[0].edge_mm):
-                    survey.match(kind[0], kind[0].height_mm, survey.rim | survey.region if not rank else survey.rim)
-        if not survey.settle():
+                    reconstruction.match(
+                        kind[0],
+                        kind[0].height_mm,
+                        reconstruction.rim | reconstruction.region if not rank else reconstruction.rim,
+                    )
+        if not reconstruction.settle():
             return
 
 
-def set_pieces_aside(survey: Survey) -> None:
+def set_pieces_aside(reconstruction: Reconstruction) -> None:
     """Where few views see a part, the edge of a groove can pass for one of its own.
 
     What stands there alone, has the height of a common kind and is smaller, is reported rather than labelled.
     """
-    kinds = kinds_of(survey.prisms)
+    kinds = kinds_of(reconstruction.prisms)
     if not kinds or len(common := kinds[0]) < _COMMON:
         return
     for each in (each for kind in kinds if len(kind) == 1 and not kind[0].edge_mm for each in kind):
-        whole = held_by(survey.images, project_all(survey.images, each.at(each.top_mm))).all(axis=1)
+        whole = inside_images(reconstruction.images, project_all(reconstruction.images, each.at(each.top_mm))).all(
+            axis=1
+        )
         level = abs(each.top_mm / common[0].top_mm - 1) < _SAME_RIM_TOP_FACTOR * _SAME_TOP
         if level and whole.mean() <= _FEW_VIEWS and each.area_mm2 < _PIECE_AREA * common[0].area_mm2:
-            survey.prisms.remove(each)
-            survey.glimpses.append(each)
+            reconstruction.prisms.remove(each)
+            reconstruction.weak_candidates.append(each)
 
 
 def _tiles(piece: Prism, whole: Prism) -> bool:
@@ -88,7 +96,13 @@ def _tiles(piece: Prism, whole: Prism) -> bool:
 
 
 def _propose(
-    survey: Survey, kind: Sequence[Prism], level: int, loose: Sequence[Loose], tried: list[Prism], *, searching: bool
+    reconstruction: Reconstruction,
+    kind: Sequence[Prism],
+    level: int,
+    loose: Sequence[SearchArea],
+    tried: list[Prism],
+    *,
+    searching: bool,
 ) -> None:
     height_mm = kind[0].height_mm
     shape = replace(kind[0], base_mm=level * height_mm, top_mm=(level + 1) * height_mm, rigid=True)
@@ -97,20 +111,20 @@ def _propose(
         for each in loose
         if abs(each.top_mm - shape.top_mm) < 1 + _SAME_TOP * height_mm
         and (size := each.outline.area / shape.area_mm2) < _MOST_IN_A_BLOCK
-        and (each.fellows < len(kind) or size > _SEVERAL_AREA)
-        and not (each.prism in kind and each.fellows)
+        and (each.peers < len(kind) or size > _SEVERAL_AREA)
+        and not (each.prism in kind and each.peers)
     ]
     if not open_:
         return
-    room = shapely.union_all([each.outline for each in open_]) & survey.region
+    room = shapely.union_all([each.outline for each in open_]) & reconstruction.region
     if searching:
         # The shape of a single part is not worth a search in every larger one.
-        wanted = [each.outline for each in open_ if len(kind) > 1 or shape.edge_mm or not each.fellows]
+        wanted = [each.outline for each in open_ if len(kind) > 1 or shape.edge_mm or not each.peers]
         for piece in shapely.get_parts(
-            (shapely.union_all(wanted) & survey.region).buffer(_SEARCH_MARGIN * shape.radius_mm)
+            (shapely.union_all(wanted) & reconstruction.region).buffer(_SEARCH_MARGIN * shape.radius_mm)
         ):
             if piece.area > _LEAST_ROOM * shape.area_mm2:
-                survey.match(shape, shape.top_mm, piece)
+                reconstruction.match(shape, shape.top_mm, piece)
     if len(shape.corners) == 4:
         guesses = [one for each in open_ if each.prism for one in _flush_with(each.prism, shape)]
         guesses += [
@@ -130,7 +144,7 @@ def _propose(
             )
             if new and (guess.polygon & taken).area < _MOST_TAKEN * shape.area_mm2:
                 tried.append(guess)
-                survey.attempt(guess)
+                reconstruction.attempt(guess)
 
 
 def _flush_with(other: Prism, shape: Prism) -> Iterator[Prism]:

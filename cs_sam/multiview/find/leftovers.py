@@ -1,4 +1,4 @@
-"""What is probably a part, but has not been fitted: a last look at it, and a report if that fails."""
+"""What is probably a part, but has not been fitted: a last try with SAM, and a report if that fails."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,22 +7,22 @@ import cv2
 import numpy as np
 import shapely
 
-from woodencube.cs_sam.multiview.find.looks import Looks
+from woodencube.cs_sam.multiview.find.mask_generator import MaskGenerator
+from woodencube.cs_sam.multiview.find.reconstruction import CRISP, LEAST_HEIGHT_MM, Reconstruction
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette, colours_in
-from woodencube.cs_sam.multiview.find.survey import CRISP, LEAST_HEIGHT_MM, Survey
 from woodencube.cs_sam.multiview.fit.snapping import views_of
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import Prism
-from woodencube.cs_sam.multiview.stations import Station
+from woodencube.cs_sam.multiview.viewpoints import Viewpoint
 from woodencube.dataset.scenes.solutions import Unfitted
 from woodencube.geometry.arrays import Floats
 
 _SAME_COLOUR, _UNLIKE_THE_TABLE = 0.25, 0.2  # a share of a colour's distance from the table's, and that distance
 _SIZES = (0.2, 2.5)  # times the area of a part's silhouette
-_STEEPEST_LEAN = 1.2
-_MOST_SLENDER = 3
-_MOST_LOOKS = 2
-_CELL_PX = 6
+_STEEPEST_LEAN = 1.2  # the tangent of 50 degrees; a flatter ray places a silhouette badly
+_MOST_SLENDER = 3  # times its width, that a leftover may be high
+_MOST_WINDOWS = 2  # each may cost a run of SAM's encoder
+_CELL_PX = 6  # between the pixels whose colour is tested
 _AT_PRISM_DIVISOR = 3  # a leftover within a third of its radius of a prism is that prism
 _MOST_EXPLAINED = 0.3  # of a weak candidate's area; if prisms cover more, it is one of them
 _LEAST_BLOB_CELLS = 12  # smaller blobs are specks
@@ -35,29 +35,32 @@ class Place(NamedTuple):
     seen_in: PosedImage
 
 
-def look_again(survey: Survey, looks: Looks) -> None:
+def segment_leftovers(reconstruction: Reconstruction, generator: MaskGenerator) -> None:
     """Show SAM the places that are left over, in the views that have most of them whole."""
     shown: set[PosedImage] = set()
-    for _ in range(_MOST_LOOKS):
-        places = _apart([*_places(survey), *_blots(survey)])
-        boxes = {each: [box for place in places if (box := _box_px(place, each)) is not None] for each in survey.images}
-        fresh = (each for each in survey.images if each not in shown and boxes[each])
+    for _ in range(_MOST_WINDOWS):
+        places = _apart([*_places(reconstruction), *_colour_blobs(reconstruction)])
+        boxes = {
+            each: [box for place in places if (box := _box_px(place, each)) is not None]
+            for each in reconstruction.images
+        }
+        fresh = (each for each in reconstruction.images if each not in shown and boxes[each])
         if not (image := max(fresh, key=lambda each: len(boxes[each]) - each.pose[2, 2] / 2, default=None)):
             return
         shown.add(image)
-        window = looks.window_of(image)
+        window = generator.window_of(image)
         centres_px = np.reshape(boxes[image], (-1, 2, 2)).mean(axis=1)
         found = window.outline_boxes(boxes[image]) + [each for px in centres_px for each in window.outline_point(px)]
-        survey.region = survey.region | shapely.union_all([each.outline for each in places])
-        survey.propose(found)
-        survey.settle()
+        reconstruction.region = reconstruction.region | shapely.union_all([each.outline for each in places])
+        reconstruction.propose(found)
+        reconstruction.settle()
 
 
-def leftovers_of(survey: Survey, stations: Sequence[Station]) -> list[Unfitted]:
+def leftovers_of(reconstruction: Reconstruction, viewpoints: Sequence[Viewpoint]) -> list[Unfitted]:
     found = []
-    for outline, z_mm, image in _apart(list(_places(survey))):
+    for outline, z_mm, image in _apart(list(_places(reconstruction))):
         x_mm, y_mm, z_mm, radius_mm = np.round([*outline.centroid.coords[0], z_mm, _radius(outline)], 1).tolist()
-        seen_in = stations[image.index].images[0]
+        seen_in = viewpoints[image.index].images[0]
         found.append(Unfitted(x_mm=x_mm, y_mm=y_mm, z_mm=z_mm, radius_mm=radius_mm, seen_in=seen_in))
     return found
 
@@ -72,52 +75,54 @@ def still_open(unfitted: Sequence[Unfitted], prisms: Sequence[Prism]) -> list[Un
     ]
 
 
-def _places(survey: Survey) -> Iterator[Place]:
+def _places(reconstruction: Reconstruction) -> Iterator[Place]:
     """What stands up from the table, what has most of a part's edges, and what has the colour and size of a part."""
-    for raised in survey.raised():
+    for raised in reconstruction.raised():
         if LEAST_HEIGHT_MM < raised.top_mm < _MOST_SLENDER * raised.outline.area**0.5:
             yield Place(raised.outline, raised.top_mm, raised.seen_in)
-    found = shapely.union_all([each.polygon for each in survey.prisms])
-    for prism in survey.glimpses:
+    found = shapely.union_all([each.polygon for each in reconstruction.prisms])
+    for prism in reconstruction.weak_candidates:
         if (prism.polygon & found).area < _MOST_EXPLAINED * prism.area_mm2 and (
-            views := views_of(prism, survey.images)
+            views := views_of(prism, reconstruction.images)
         ):
             yield Place(prism.polygon, prism.top_mm, views[0])
-    known = survey.outlined()
-    for each in survey.unexplained():
-        flat = survey.tops_mm[each] and survey.tops_mm[each][0] < LEAST_HEIGHT_MM
+    known = reconstruction.outlined()
+    for each in reconstruction.unexplained():
+        flat = reconstruction.tops_mm[each] and reconstruction.tops_mm[each][0] < LEAST_HEIGHT_MM
         if each.quality > CRISP and not flat:
-            yield from _lookalikes(survey, each, known)
+            yield from _lookalikes(reconstruction, each, known)
 
 
-def _blots(survey: Survey) -> Iterator[Place]:
+def _colour_blobs(reconstruction: Reconstruction) -> Iterator[Place]:
     """What has the colour and size of a part in any key view, also where SAM has not looked."""
-    known = [each for each in survey.outlined() if np.linalg.norm(each[0].colour) > _UNLIKE_THE_TABLE]
+    known = [each for each in reconstruction.outlined() if np.linalg.norm(each[0].colour) > _UNLIKE_THE_TABLE]
     palette = np.unique(np.round([each.colour for each, _ in known], 1), axis=0)
-    for image in survey.images if known else ():
+    for image in reconstruction.images if known else ():
         colours = colours_in(image, image.pixels[::_CELL_PX, ::_CELL_PX])
         like = np.any([_same_colour(colours, each) for each in palette], axis=0).astype(np.uint8)
-        for prism in survey.prisms + survey.flat:
+        for prism in reconstruction.prisms + reconstruction.flat:
             hull = np.rint(prism.silhouette_px(image) / _CELL_PX).astype(np.int32)
             cv2.polylines(cv2.fillPoly(like, [hull], 0), [hull], True, 0, 3)
         for contour in cv2.findContours(like, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
             if cv2.contourArea(contour) > _LEAST_BLOB_CELLS:
                 outline = shapely.Polygon(contour[:, 0] * _CELL_PX)
-                yield from _lookalikes(survey, Silhouette(image, outline, 0, True, _CELL_PX), known)
+                yield from _lookalikes(reconstruction, Silhouette(image, outline, 0, True, _CELL_PX), known)
 
 
-def _lookalikes(survey: Survey, silhouette: Silhouette, known: Sequence[tuple[Silhouette, Prism]]) -> list[Place]:
+def _lookalikes(
+    reconstruction: Reconstruction, silhouette: Silhouette, known: Sequence[tuple[Silhouette, Prism]]
+) -> list[Place]:
     """Its place, at the height of the first part that it is like."""
     image, colour = silhouette.image, silhouette.colour
     if np.hypot(*image.lean(silhouette.centre_px)) > _STEEPEST_LEAN or np.linalg.norm(colour) < _UNLIKE_THE_TABLE:
         return []
     for prism in (prism for other, prism in known if _same_colour(other.colour, colour)):
-        there = prism.moved(image.lay(silhouette.centre_px, prism.top_mm) - prism.box[:2])
+        there = prism.moved(image.back_project(silhouette.centre_px, prism.top_mm) - prism.box[:2])
         share = silhouette.polygon.area / shapely.Polygon(there.silhouette_px(image)).area
-        outline = shapely.MultiPoint(image.lay(silhouette.points_px, prism.top_mm)).convex_hull
+        outline = shapely.MultiPoint(image.back_project(silhouette.points_px, prism.top_mm)).convex_hull
         if (
             _SIZES[0] * (2 - silhouette.cut) < share < _SIZES[1]
-            and shapely.intersects(outline, [survey.rim, survey.region]).any()
+            and shapely.intersects(outline, [reconstruction.rim, reconstruction.region]).any()
         ):
             return [Place(outline, prism.top_mm, image)]
     return []
@@ -145,5 +150,7 @@ def _box_px(place: Place, image: PosedImage) -> Floats | None:
     corners_mm = shapely.get_coordinates(place.outline)
     points_px = image.project(np.vstack([np.insert(corners_mm, 2, z_mm, axis=1) for z_mm in (0, place.z_mm)]))
     return (
-        np.append(points_px.min(axis=0), points_px.max(axis=0)) if image.holds(points_px, 2 * _CELL_PX).all() else None
+        np.append(points_px.min(axis=0), points_px.max(axis=0))
+        if image.contains(points_px, 2 * _CELL_PX).all()
+        else None
     )

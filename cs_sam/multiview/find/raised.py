@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from woodencube.cs_sam.multiview.find.silhouettes import largest_polygon
-from woodencube.cs_sam.multiview.fit.plateau import TEXTURED_TRUST, Plateau, agreement_at
+from woodencube.cs_sam.multiview.fit.photo_consistency import TEXTURED_TRUST, PhotoConsistency, agreement_at
 from woodencube.cs_sam.multiview.fit.snapping import views_of
 from woodencube.cs_sam.multiview.fit.sweep import likely_heights
 from woodencube.cs_sam.multiview.posed import Grid, PosedImage
@@ -17,9 +17,9 @@ from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import convex_hull
 
 _CELL_PX, _MOST_CELLS = 2.5, 700**2
-_BLUR_CELLS, _LEAST_CELLS_WIDE = 9, 11
+_BLUR_CELLS, _LEAST_CELLS_WIDE = 9, 11  # over which views are correlated; a place must be wider than that
 _TEXTURED, _DISAGREEING = 0.25, 0.32  # the usual correlation on the table, and a share of that
-_MOST_PLACES = 40
+_MOST_PLACES = 40  # the largest ones, which bounds the time
 _TABLE_PERCENTILE = 75  # of the agreement: above the median, since parts cover some of the table
 _LEAST_CAMERA_HEIGHT = 1.5  # times a top's: from lower down, what it hides reaches too far
 
@@ -58,7 +58,7 @@ class TableMap:
         return [each for each in map(self._raised, self.covered(prisms)) if each]
 
     def covered(self, prisms: Sequence[Prism]) -> list[Floats]:
-        """What is left when the ground that these prisms hide from any view is taken away."""
+        """What is left when the table that these prisms hide from any view is taken away."""
         cameras_mm, hidden = np.array([each.position_mm for each in self._images]), []
         for prism in prisms:
             views = cameras_mm[cameras_mm[:, 2] > _LEAST_CAMERA_HEIGHT * prism.top_mm, None]
@@ -77,11 +77,11 @@ class TableMap:
             return None
         points_px = views[0].project(np.insert(hull.exterior.coords[:-1], 2, self._z_mm, axis=1))
         for top_mm in likely_heights(views[0], shapely.Polygon(points_px), views):
-            rough = Prism(views[0].lay(points_px, top_mm), 0, top_mm, self._z_mm)
+            rough = Prism(views[0].back_project(points_px, top_mm), 0, top_mm, self._z_mm)
             if (
                 top_mm > self._z_mm + LEAST_STEP_MM * bool(self._z_mm)
-                and (plateau := Plateau.round(rough, views)).trust > TEXTURED_TRUST
+                and (consistency := PhotoConsistency.round(rough, views)).trust > TEXTURED_TRUST
             ):
-                outline = largest_polygon(plateau.extent(rough))
+                outline = largest_polygon(consistency.extent(rough))
                 return Raised(outline if outline.area else rough.polygon, top_mm, self._z_mm, views[0])
         return None

@@ -14,11 +14,11 @@ from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import directions
 
-_ALONG, _MOST_ACROSS = 48, 900
+_ALONG, _MOST_ACROSS = 48, 900  # samples along a seam, and at most across a top
 _HALF_WIDTH = 3  # steps, beyond which a seam's darkness has ended
 _EXPECTED, _UNEXPECTED = (0.03, 75), (0.1, 98)  # a depth of the logarithm, and which line of the grain to beat
-_CLEAR, _SAME_WIDTH = 1.3, 0.025
-_MOST_IN_A_ROW, _ASTRAY_MM = 6, 0.8
+_CLEAR, _SAME_WIDTH = 1.3, 0.025  # times the grain's depth, and the share by which two widths may differ
+_MOST_IN_A_ROW, _ASTRAY_MM = 6, 0.8  # pieces, and how far a seam may lie from where even spacing puts it
 _SHARE = 45  # per cent of its length that a seam may lack, as where a groove crosses it
 _LEAST_PIECE = 0.12  # of the top's area
 _HALF_LENGTH = 0.48  # of a side, that is sampled to either side of the middle: just short of the ends

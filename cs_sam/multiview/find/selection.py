@@ -7,21 +7,21 @@ import numpy as np
 import shapely
 
 from woodencube.cs_sam.multiview.find.packing import best_packing
-from woodencube.cs_sam.multiview.fit.hypotheses import merit
+from woodencube.cs_sam.multiview.fit.hypotheses import selection_score
 from woodencube.cs_sam.multiview.prisms import LEAST_STEP_MM, Prism
 from woodencube.geometry.arrays import Bools, Floats, Ints
 
-LEAST_QUALITY = 0.55
-_SURE, _SURE_STATED = 0.75, 0.65
+LEAST_QUALITY = 0.55  # of a prism that is taken for a part
+_SURE, _SURE_STATED = 0.75, 0.65  # qualities: a stated cube needs less, since its size is known
 _KNOWN_CREDIT = 0.04  # of quality: a shape that is known fits by chance far less often
-_WORTHS = (0.3, 0.72, 1), (0, 1, 1.25)  # by merit: any outline gets the first on a busy table, and the second is a part
+_WORTHS = (0.3, 0.72, 1), (0, 1, 1.25)  # by score: any outline gets the first on a busy table, and the second is a part
 _AREA_POWER = 0.9  # below 1, so that a seam that shows as well as the other edges makes two parts of one
 _MOST_OVERLAP, _MOST_COVERED = 0.08, 0.8  # of the smaller of two side by side, and of the lower of two in a stack
-_THIN_MM, _RIM_MM = 4.0, 1.5
-_KIN_BONUS = 0.4
-_GOOD, _FULL_KIND, _MOST_KINSHIP = 0.7, 4, 0.75  # a quality, a number of places, and their worth beside a stated size
+_THIN_MM, _RIM_MM = 4.0, 1.5  # the height of a thin part, and how near its outline another runs along it
+_PRIOR_BONUS = 0.4  # the share of its weight that a prism gains by a known shape
+_GOOD, _FULL_KIND, _MOST_PRIOR = 0.7, 4, 0.75  # a quality, a number of places, and their worth beside a stated size
 _SAME_THING, _SAME_KNOWN = 0.8, 0.6  # of the larger outline; the second if it holds a known shape whole
-_KIN_MERIT, _AREA_MERIT = 0.25, 0.2
+_PRIOR_SCORE, _AREA_SCORE = 0.25, 0.2  # for a known shape, and for the logarithm of the area
 _TOUCH = (0.5, 0.015)  # millimetres and a share of its width, by which a fit may reach into its neighbour
 _STATED_STEP = 0.8  # of its edge, by which a stated cube must top what it stands on
 _SAME_SIZE, _SAME_HEIGHT, _SAME_FILL = (0.8, 0.03), (2.0, 0.06), 0.06  # millimetres, and a share
@@ -39,16 +39,16 @@ def select(candidates: Sequence[Prism], least: float = LEAST_QUALITY) -> list[Pr
     if not (prisms := [each for each in candidates if each.quality >= least - _KNOWN_CREDIT * each.rigid]):
         return []
     polygons, tops_mm = np.array([each.polygon for each in prisms]), np.array([each.top_mm for each in prisms])
-    areas, merits = shapely.area(polygons), np.array([merit(each) for each in prisms])
+    areas, scores = shapely.area(polygons), np.array([selection_score(each) for each in prisms])
     edges_mm, (upper, lower, shared) = np.array([each.edge_mm for each in prisms]), _overlaps(polygons, tops_mm)
-    kinship = np.where(edges_mm > 0, 1, _kinship(prisms, upper, lower))
+    shape_prior = np.where(edges_mm > 0, 1, _shape_prior(prisms, upper, lower))
 
     # Of several fits of one thing, the one that shows best stays. Its being larger hardly counts.
     smaller = np.where(areas[upper] < areas[lower], upper, lower)
-    inside = (kinship[smaller] > _KNOWN_SHAPE) & (shared > _INSIDE * areas[smaller])
+    inside = (shape_prior[smaller] > _KNOWN_SHAPE) & (shared > _INSIDE * areas[smaller])
     same = shared > np.where(inside, _SAME_KNOWN, _SAME_THING) * np.maximum(areas[upper], areas[lower])
     same &= tops_mm[lower] > _SAME_LEVEL * tops_mm[upper]
-    worths = merits + _KIN_MERIT * kinship + _AREA_MERIT * np.log(areas)
+    worths = scores + _PRIOR_SCORE * shape_prior + _AREA_SCORE * np.log(areas)
     beaten = np.isin(np.arange(len(prisms)), np.where(worths[upper] > worths[lower], lower, upper)[same])
 
     cores = shapely.buffer(polygons, -_TOUCH[0] - _TOUCH[1] * np.sqrt(areas), quad_segs=1)
@@ -63,17 +63,17 @@ def select(candidates: Sequence[Prism], least: float = LEAST_QUALITY) -> list[Pr
         shapely.intersection(shapely.boundary(polygons[upper[thin]]), rims)
     ) < _MOST_SHARED_RIM * shapely.length(polygons[upper[thin]])
     rivals = ~beside & ~stacked & ~beaten[upper] & ~beaten[lower]
-    weights = areas**_AREA_POWER * np.interp(merits, *_WORTHS) * (1 + _KIN_BONUS * kinship)
+    weights = areas**_AREA_POWER * np.interp(scores, *_WORTHS) * (1 + _PRIOR_BONUS * shape_prior)
     return rested([prisms[index] for index in best_packing(weights, upper[rivals], lower[rivals]) if not beaten[index]])
 
 
-def _kinship(prisms: Sequence[Prism], firsts: Ints, seconds: Ints) -> Floats:
+def _shape_prior(prisms: Sequence[Prism], firsts: Ints, seconds: Ints) -> Floats:
     """From 0 to 1, by how many other places have a good fit of the same shape. The pairs are those that overlap."""
-    fellows, here = alike(prisms), np.eye(len(prisms), dtype=bool)
+    peers, here = alike(prisms), np.eye(len(prisms), dtype=bool)
     here[firsts, seconds] = here[seconds, firsts] = True
-    votes = np.array([each.quality > _GOOD for each in prisms]) / (fellows & here).sum(axis=1)
-    kinship: Floats = _MOST_KINSHIP * np.minimum((fellows & ~here) @ votes / _FULL_KIND, 1)
-    return kinship
+    votes = np.array([each.quality > _GOOD for each in prisms]) / (peers & here).sum(axis=1)
+    shape_prior: Floats = _MOST_PRIOR * np.minimum((peers & ~here) @ votes / _FULL_KIND, 1)
+    return shape_prior
 
 
 def is_sure(prism: Prism) -> bool:
@@ -83,7 +83,7 @@ def is_sure(prism: Prism) -> bool:
 
 def is_final(prism: Prism) -> bool:
     """Whether another silhouette could not better it. Many sides can go astray, unless their edges are plain."""
-    return is_sure(prism) and (prism.rigid or len(prism.corners) <= 4 or prism.belief > _SURE)
+    return is_sure(prism) and (prism.rigid or len(prism.corners) <= 4 or prism.edge_score > _SURE)
 
 
 def rested(prisms: Sequence[Prism]) -> list[Prism]:
@@ -120,7 +120,9 @@ def kinds_of(prisms: Sequence[Prism]) -> list[list[Prism]]:
         members = np.flatnonzero(left & (votes[(votes @ left * left).argmax()] > 0))
         kind = [prisms[index] for index in members.tolist()]
         sizes = np.array([[*np.sort(each.box[2:4]), each.height_mm / _HEIGHT_DISCOUNT] for each in kind])
-        oddness = np.abs(sizes - np.median(sizes, axis=0)).sum(axis=1) + [len(e.corners) - merit(e) for e in kind]
+        oddness = np.abs(sizes - np.median(sizes, axis=0)).sum(axis=1) + [
+            len(e.corners) - selection_score(e) for e in kind
+        ]
         kinds.append([kind[index] for index in oddness.argsort().tolist()])
         left[members] = False
     return kinds

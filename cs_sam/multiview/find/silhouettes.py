@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 _CELLS = 128  # across a window, in the map of what is left to look at
 _TABLE_SHARE = 0.12  # of a window at least shows table, so a cell with that many like it is table
 _LEAST_SALIENCY = 0.4  # from 0 for the table to 1 for the most unusual cells
-_POINTS_AT_ONCE, _MOST_POINTS = 4, 64
+_POINTS_AT_ONCE, _MOST_POINTS = 4, 64  # prompts in a batch, and in one search of a window
 _MOST_AREA = 0.3  # of a window; a larger mask is the table
 _LEAST_CELLS = 10  # a smaller mask has no outline to speak of
-_LEAST_STABILITY, _LEAST_SCORE = 0.7, 0.45
-_SAME_IOU = 0.9
+_LEAST_STABILITY, _LEAST_SCORE = 0.7, 0.45  # of a mask: lenient, since geometry checks it later
+_SAME_IOU = 0.9  # of two silhouettes of one thing
 _SURROUND, _UNLIKE_THE_TABLE = 2.5, 0.2  # times an outline's error, and of logarithms
 _HUE = np.array([[0.2, 1.5, 0], [0.2, -1.5, 1.5], [0.2, 0, -1.5]])  # light and shade count for less than hue
-_OTHER_HUE = 0.35
+_OTHER_HUE = 0.35  # in log levels, from both a silhouette's hue and the table's
 _RIM_CELLS = 2  # round a mask, in which its part's edge and shadow make the table look unusual
 _SURROUND_PERCENTILE = 10  # of the contrast with the table round a hole: nearly all of its rim must differ
 _HOLE_CONTRAST = 1.5  # times the hole's own contrast with the table
@@ -74,7 +74,7 @@ class Silhouette:
         """A point of what lies round it, if it is a hole: it has the table's colour, and nothing beside it has."""
         ring = self.polygon.buffer(_SURROUND * self.error_px).exterior
         points_px = shapely.get_coordinates(ring.interpolate(np.arange(12) / 12, normalized=True))
-        if not self.image.holds(points_px).all():
+        if not self.image.contains(points_px).all():
             return None
         beside = np.percentile(np.linalg.norm(self._colours(points_px.astype(int)), axis=1), _SURROUND_PERCENTILE)
         return points_px[0] if beside > max(_UNLIKE_THE_TABLE, _HOLE_CONTRAST * np.linalg.norm(self.colour)) else None

@@ -2,18 +2,18 @@
 
 import shapely
 
-from woodencube.cs_sam.multiview.find.survey import Survey
+from woodencube.cs_sam.multiview.find.reconstruction import Reconstruction
 from woodencube.cs_sam.multiview.prisms import Prism
 
-_MOST_LEVELS = 3
+_MOST_LEVELS = 3  # of a stack
 
 
-def find_stated(survey: Survey, edge_mm: float) -> None:
+def find_stated(reconstruction: Reconstruction, edge_mm: float) -> None:
     """On the table, and then on those that were found."""
-    cube, region = Prism.cube(edge_mm), survey.region
+    cube, region = Prism.cube(edge_mm), reconstruction.region
     for level in range(1, _MOST_LEVELS + 1):
-        survey.match(cube, level * edge_mm, region)
-        survey.settle()
-        if not (carriers := [each.polygon for each in survey.prisms if each.top_mm > (level - 0.5) * edge_mm]):
+        reconstruction.match(cube, level * edge_mm, region)
+        reconstruction.settle()
+        if not (carriers := [each.polygon for each in reconstruction.prisms if each.top_mm > (level - 0.5) * edge_mm]):
             return
         region = shapely.union_all(carriers).buffer(edge_mm / 3)

@@ -8,18 +8,18 @@ import numpy as np
 import shapely
 
 from woodencube.cs_sam.multiview.find.packing import best_packing
-from woodencube.cs_sam.multiview.fit.plateau import agreement_at
+from woodencube.cs_sam.multiview.fit.photo_consistency import agreement_at
 from woodencube.cs_sam.multiview.fit.sweep import points_in
 from woodencube.cs_sam.multiview.posed import Grid, PosedImage
 from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.geometry.arrays import Floats
 
 _CELLS_ACROSS, _LEAST_CELLS_WIDE = 28, 8  # of the part
-_MOST_CELLS = 900**2
+_MOST_CELLS = 900**2  # bounds the time; a larger region gets larger cells
 _TURN_CELLS = 1.5  # by which a corner moves between two headings that are tried
 _POINTS, _INNER_POINTS = 28, 8  # round the outline, and in it
 _FAINTEST, _TEXTURE = 0.25, 0.6  # the weights of the faintest side, and of the texture inside, beside that of all edges
-_LEAST_SCORE = 0.3
+_LEAST_SCORE = 0.3  # of a match that is worth snapping
 _HIDDEN_SCORE = 0.4  # for a stretch of edge that lies under another part
 _MAIN_SIDE = 0.1  # of the outline's length
 _MOST_PEAKS = 6  # for each part that there is room for

@@ -8,7 +8,7 @@ import shapely
 
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette, largest_polygon
 from woodencube.cs_sam.multiview.fit.outlines import DISC_SIDES, prisms_of, tidied
-from woodencube.cs_sam.multiview.fit.plateau import TEXTURED_TRUST, Plateau
+from woodencube.cs_sam.multiview.fit.photo_consistency import TEXTURED_TRUST, PhotoConsistency
 from woodencube.cs_sam.multiview.fit.snapping import SNAP_VIEWS, likeliest_top_mm, snap, views_of
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
@@ -16,9 +16,9 @@ from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 _SIDE_FACE_PX = 4.0  # a narrower side face is within what snapping finds
 _SAME_HEIGHT = 0.06  # of a height, and as many millimetres again
 _PLAINLY_RIGHT, _NO_OTHER_HEIGHT = 0.86, 0.7  # qualities that no other outline, and no other height, will beat
-_WORTH_ANOTHER_SNAP = 0.3
-_UNSEEN = 0.3
-_ALL_BUT = 1.1
+_WORTH_ANOTHER_SNAP = 0.3  # a quality; below it, a guess is dropped
+_UNSEEN = 0.3  # the share that is taken off the quality which edges do not bear out
+_ALL_BUT = 1.1  # times the last guess's area: a good guess that is no larger ends the search
 _COST_OF_A_SIDE = 0.012  # of quality: more sides fit more, whatever is there
 _HEIGHT_FLOOR_MM = 10  # is added to a height for that, so that low tops have a tolerance too
 _HIGHEST_TOP = 0.8  # of the camera's height; anything higher comes from a false match
@@ -33,7 +33,7 @@ def prisms_from(
     best: list[Prism] = []
     for top_mm in _distinct(tops_mm):
         found = best_of(_drawn(silhouette, top_mm, heights), images, heights, slack)
-        if found and (not best or merit(found[0]) > merit(best[0])):
+        if found and (not best or selection_score(found[0]) > selection_score(best[0])):
             best = found
         if best and best[0].quality > (_PLAINLY_RIGHT if slack else _NO_OTHER_HEIGHT):
             break
@@ -44,39 +44,43 @@ def best_of(drawn: Sequence[Prism], images: Sequence[PosedImage], heights: Heigh
     """Of some guesses at one top, the one that snaps best. Where its texture goes on, also one that takes that in."""
     if not drawn or len(views := views_of(drawn[0], images, SNAP_VIEWS)) < min(2, len(images)):
         return []
-    plateau, found = Plateau.round(drawn[0], views), []
+    consistency, found = PhotoConsistency.round(drawn[0], views), []
     for each in drawn:
-        found.append(snap(each, views, heights, plateau, slack))
+        found.append(snap(each, views, heights, consistency, slack))
         if found[-1].quality > _PLAINLY_RIGHT and each.area_mm2 < _ALL_BUT * drawn[-1].area_mm2:
             break
-    best = max(found, key=merit)
+    best = max(found, key=selection_score)
     if best.quality < _WORTH_ANOTHER_SNAP:
         return []
     # The edges of a plain part's base agree as well as those of its top, and mislead the sweep.
-    if plateau.trust < TEXTURED_TRUST and (top_mm := likeliest_top_mm(best, views, heights)):
+    if consistency.trust < TEXTURED_TRUST and (top_mm := likeliest_top_mm(best, views, heights)):
         higher = lifted(best, top_mm, views)
-        rival = snap(higher, views, heights, other := Plateau.round(higher, views), slack)
-        best, plateau = (rival, other) if merit(rival) > merit(best) else (best, plateau)
+        rival = snap(higher, views, heights, other := PhotoConsistency.round(higher, views), slack)
+        best, consistency = (rival, other) if selection_score(rival) > selection_score(best) else (best, consistency)
     if best.quality < _PLAINLY_RIGHT:
-        best = max(best, snap(best, views, heights, plateau, slack), key=merit)
+        best = max(best, snap(best, views, heights, consistency, slack), key=selection_score)
     # On a plain table the edges show well, and a texture that seems to go on is their blur or a reflection.
-    grainy = views[0].on_grain and plateau.trust > TEXTURED_TRUST
-    others = [stretched] if grainy and (stretched := plateau.stretched(best)) else []
-    if grainy and best.quality < _PLAINLY_RIGHT and (extent := largest_polygon(plateau.extent(best))).area:
-        others += [replace(each, base_mm=best.base_mm) for each in prisms_of(extent, plateau.grid.cell_mm, best.top_mm)]
-    found = sorted([best, *(snap(each, views, heights, plateau, slack) for each in others)], key=merit, reverse=True)[
-        :2
-    ]
+    grainy = views[0].on_grain and consistency.trust > TEXTURED_TRUST
+    others = [stretched] if grainy and (stretched := consistency.stretched(best)) else []
+    if grainy and best.quality < _PLAINLY_RIGHT and (extent := largest_polygon(consistency.extent(best))).area:
+        others += [
+            replace(each, base_mm=best.base_mm) for each in prisms_of(extent, consistency.grid.cell_mm, best.top_mm)
+        ]
+    found = sorted(
+        [best, *(snap(each, views, heights, consistency, slack) for each in others)], key=selection_score, reverse=True
+    )[:2]
     if len(found[0].corners) != DISC_SIDES and (tidy := tidied(found[0])):
-        tidy = snap(tidy, views, heights, plateau, slack)
-        found[0] = tidy if merit(tidy) > merit(found[0]) - _COST_OF_A_SIDE else found[0]
+        tidy = snap(tidy, views, heights, consistency, slack)
+        found[0] = tidy if selection_score(tidy) > selection_score(found[0]) - _COST_OF_A_SIDE else found[0]
     return found
 
 
 def snapped(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, slack: int) -> Prism:
     """In the views that show it best."""
     views = views_of(prism, images, SNAP_VIEWS)
-    return snap(prism, views, heights, Plateau.round(prism, views), slack) if views else replace(prism, quality=0)
+    return (
+        snap(prism, views, heights, PhotoConsistency.round(prism, views), slack) if views else replace(prism, quality=0)
+    )
 
 
 def seen_singly(prism: Prism, images: Sequence[PosedImage], heights: HeightMap) -> list[Prism]:
@@ -91,10 +95,10 @@ def lifted(prism: Prism, top_mm: float, images: Sequence[PosedImage]) -> Prism:
     return replace(prism.moved(np.mean(leans or [np.zeros(2)], axis=0) * (prism.top_mm - top_mm)), top_mm=top_mm)
 
 
-def merit(prism: Prism) -> float:
+def selection_score(prism: Prism) -> float:
     """For choosing among fits. Edges that show count for more than a texture that ends thereabouts."""
     sides = 2 if len(prism.corners) == DISC_SIDES else len(prism.corners) - 4
-    return prism.quality - _UNSEEN * max(prism.quality - prism.belief, 0) - _COST_OF_A_SIDE * sides
+    return prism.quality - _UNSEEN * max(prism.quality - prism.edge_score, 0) - _COST_OF_A_SIDE * sides
 
 
 def _distinct(tops_mm: Sequence[float]) -> list[float]:
@@ -111,7 +115,7 @@ def _drawn(silhouette: Silhouette, top_mm: float, heights: HeightMap) -> list[Pr
         return []
 
     def laid(z_mm: float) -> shapely.Polygon:
-        return largest_polygon(shapely.make_valid(shapely.Polygon(image.lay(silhouette.points_px, z_mm))))
+        return largest_polygon(shapely.make_valid(shapely.Polygon(image.back_project(silhouette.points_px, z_mm))))
 
     if (top := laid(top_mm)).is_empty:
         return []

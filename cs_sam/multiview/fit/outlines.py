@@ -10,11 +10,11 @@ from woodencube.cs_sam.multiview.prisms import Prism, crossings
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad, directions, min_area_box
 
-_POINTS = 160
+_POINTS = 160  # evenly round an outline
 _MAY_BE_OBLONG, _IS_OBLONG = 0.72, 0.965  # of its least rectangle that an outline fills
 _ROUND = 0.04  # the spread of a disc's radii
 DISC_SIDES = 20
-_SQUARED_RAD = np.radians(9)
+_SQUARED_RAD = np.radians(9)  # within which sides are taken to share one pair of axes
 _MOST_SIDES = 20
 _STRAIGHT, _BLUNT, _TIDYING = np.cos(np.radians(12)), 0.27, 0.025  # and shares of the width and of the area
 _TOLERANCE_FACTOR = 1.2  # times the outline's error, by which a side may stray from it

@@ -1,4 +1,4 @@
-"""What the images show across the edges of a prism: the one measurement that fitting, adjusting and judging share."""
+"""What the images show across the edges of a prism: the one measurement that fitting, adjusting and scoring share."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from woodencube.cs_sam.multiview.posed import PosedImage, held_by, project_all, sample
+from woodencube.cs_sam.multiview.posed import PosedImage, inside_images, project_all, sample
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.edges import DARK_LEVEL, texture_covariance
@@ -20,7 +20,7 @@ _APART_STEPS = 3.0  # a base that shows nearer its top than this cannot be told 
 _SIDE_REACH = 110  # steps, from the middle of a side face
 _MARGIN = 3  # steps, for the filters
 _GRADIENT = np.array([[-0.13, -0.3, 0, 0.3, 0.13]], np.float32)
-_BEYOND_MM, _NEIGHBOURS_EDGE = 4.0, 0.55
+_BEYOND_MM, _NEIGHBOURS_EDGE = 4.0, 0.55  # where a flush neighbour is looked for, and what its edge counts
 _SOFT_STEPS = 9  # what is as wide as this is a shadow or shading, not an edge
 _CLEAR = 2.0  # times the texture's own contrast
 _MEAN, _ONES = np.full(_ALONG, 1 / _ALONG, np.float32), np.ones(3, np.float32)
@@ -37,7 +37,7 @@ class Profiles:
 
     A strength is about 0.2 on texture, 1 on a faint edge and 3 on a clear one. The middle column is the prism's own
     edge. A step is ``step_px`` in the image, and ``gain`` is the steps for each millimetre that the side moves out.
-    ``rise`` is the same for each millimetre that it moves up. ``play`` is how many steps the edge may be from
+    ``rise`` is the same for each millimetre that it moves up. ``error_steps`` is how many steps the edge may be from
     its place in a view that is well adjusted.
     """
 
@@ -51,7 +51,7 @@ class Profiles:
     rise: Floats
     weight: Floats
     strengths: Floats
-    play: Floats
+    error_steps: Floats
     shown: Floats
     """For each image, the share of the top's edge that it shows."""
 
@@ -103,7 +103,7 @@ def measure(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, reac
 
     facing = ((cameras_mm[:, None, :2] - points_mm[:, :2]) * normals).sum(axis=2) > 0
     apart = np.abs(((other - middle) * across).sum(axis=2)) / step**2 > _APART_STEPS
-    seen = held_by(images, middle, _BORDER_PX) & (on_top | facing & apart)
+    seen = inside_images(images, middle, _BORDER_PX) & (on_top | facing & apart)
     seen &= (cameras_mm[:, 2:] > prism.top_mm) & (lengths_px > 1)
     seen &= ~heights.hides(points_mm + level * np.where(on_top, 0, 1.0)[:, None], cameras_mm)
 
@@ -124,7 +124,7 @@ def measure(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, reac
         ((above - middle) * across).sum(axis=2)[seen] / step[image, 0] ** 2,
         weight,
         _strengths_across(images, image, middle[seen], along[seen], across[seen], reach, flush[piece]),
-        np.array([each.play_px for each in images])[image] / np.sqrt(step[image, 0] / coarse),
+        np.array([each.edge_error_px for each in images])[image] / np.sqrt(step[image, 0] / coarse),
         shown,
     )
 
@@ -193,10 +193,11 @@ def _strengths_across(
     colours = _MEAN @ np.concatenate(strips, dtype=np.float32).reshape(len(image), _ALONG, -1)
     levels = np.log(colours + DARK_LEVEL).reshape(len(image), count, 3)
     gradients = cv2.filter2D(levels, -1, _GRADIENT, borderType=cv2.BORDER_REPLICATE).reshape(-1, 3)
-    some = gradients[::7]
+    some = np.asarray(gradients[::7], np.float32)
     lengths = np.sqrt((some * some) @ _ONES)
     median = np.partition(lengths, len(lengths) // 2)[len(lengths) // 2]
-    precision = np.linalg.inv(texture_covariance(some, lengths, median, _LEAST_NOISE**2))
+    covariance = texture_covariance(some, lengths, median, _LEAST_NOISE**2)
+    precision = np.linalg.inv(np.asarray(covariance, np.float32))
     contrast = np.sqrt(np.abs((gradients @ precision * gradients) @ _ONES)).reshape(len(image), count)
     if flush is not None and flush.any():
         # A seam is a dark gap with an edge on each side. Where it grows light again, the neighbour begins.

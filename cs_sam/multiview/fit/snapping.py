@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.fit.judging import assessed
-from woodencube.cs_sam.multiview.fit.plateau import Plateau
+from woodencube.cs_sam.multiview.fit.photo_consistency import PhotoConsistency
 from woodencube.cs_sam.multiview.fit.profiles import measure
-from woodencube.cs_sam.multiview.posed import PosedImage, held_by, project_all
+from woodencube.cs_sam.multiview.fit.scoring import with_scores
+from woodencube.cs_sam.multiview.posed import PosedImage, inside_images, project_all
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 
-_MOST_VIEWS, SNAP_VIEWS = 8, 5
+_MOST_VIEWS, SNAP_VIEWS = 8, 5  # for measuring a prism, and for the many trials of snapping
 _REACH, _SEARCH = 10, 7  # steps that are measured, and by which a side may move
 _TURNS = np.linspace(-1, 1, 9)
 _TURN_STEPS, _MOST_TURN_RAD = 5.0, np.radians(8)  # at a corner
 _STRAYING = 0.25  # what a side loses at the end of its search, as a share of its strength
 _STATED_TOP = (0.935, 1.015)  # of the edge: a chamfer makes the top smaller
 _LIFTS = np.arange(-6, 10.1, 0.5)  # steps, by which a change of height moves an edge against the other views
-_BASE_WEIGHT = 0.5
-_PLATEAU_WEIGHT = 0.12  # the strength that a side gains by taking in one more step of the top's texture
+_BASE_WEIGHT = 0.5  # beside a top's edge: a base has its shadow next to it
+_CONSISTENCY_WEIGHT = 0.12  # the strength that a side gains by taking in one more step of the top's texture
 _TURN_COST = 0.05  # of its strength, that a side loses at the greatest turn, so that ties stay as they are
 _OWN_TURN_COST = 0.1  # and what it loses besides if it turns alone
 _RATE_PERCENTILE = 85  # of how fast the edges move with the height: the views that tell it best set the step
@@ -30,7 +30,7 @@ def views_of(prism: Prism, images: Sequence[PosedImage], most: int = _MOST_VIEWS
     """Those that hold most of its top, and of these the closest, the steepest and the farthest apart."""
     spokes = np.array([each.position_mm for each in images]) - prism.centre_mm
     ranges_mm = np.linalg.norm(spokes, axis=1)
-    held = held_by(images, project_all(images, prism.at(prism.top_mm))).mean(axis=1)
+    held = inside_images(images, project_all(images, prism.at(prism.top_mm))).mean(axis=1)
     worths = held**3 * spokes[:, 2] / ranges_mm**2 * [each.focal_px for each in images]
     chosen = np.flatnonzero(worths > 0).tolist()
     if len(chosen) > most:
@@ -42,7 +42,9 @@ def views_of(prism: Prism, images: Sequence[PosedImage], most: int = _MOST_VIEWS
     return [images[index] for index in chosen]
 
 
-def snap(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, plateau: Plateau, slack: int) -> Prism:
+def snap(
+    prism: Prism, images: Sequence[PosedImage], heights: HeightMap, consistency: PhotoConsistency, slack: int
+) -> Prism:
     """The best prism of its kind nearby, with its quality. The views may each be ``slack`` steps out."""
     profiles = measure(prism, images, heights, _REACH)
     if not profiles.on_top.any():
@@ -62,7 +64,7 @@ def snap(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, plateau
     weights = (side == np.arange(len(prism.corners))[:, None]) * profiles.weight
     weights = (weights * np.where(profiles.on_top, 1, _BASE_WEIGHT)).astype(np.float32)
     tables = (weights @ profiles.at(steps).reshape(len(side), -1)).reshape(len(weights), len(turns_rad), -1)
-    taken = plateau.across(prism, offsets_mm).cumsum(axis=1) * _PLATEAU_WEIGHT / 2 * plateau.trust
+    taken = consistency.across(prism, offsets_mm).cumsum(axis=1) * _CONSISTENCY_WEIGHT / 2 * consistency.trust
     taken = (taken - taken.min(axis=1, keepdims=True)) * weights.sum(axis=1, keepdims=True)
     tables = tables * (1 - _TURN_COST * _TURNS[:, None] ** 2) + taken[:, None]
 
@@ -93,7 +95,7 @@ def snap(prism: Prism, images: Sequence[PosedImage], heights: HeightMap, plateau
         snapped = prism.moved(np.zeros(2), float(turns_rad[turn]))
         snapped = snapped.reshaped(outwards_mm - carried_mm, side_turns_rad - turns_rad[turn])
     found = profiles.gain * (outwards_mm[side] + arms_mm * side_turns_rad[side])
-    return assessed(snapped, profiles, plateau, found) if snapped.sound else replace(prism, quality=0)
+    return with_scores(snapped, profiles, consistency, found) if snapped.sound else replace(prism, quality=0)
 
 
 def likeliest_top_mm(prism: Prism, images: Sequence[PosedImage], heights: HeightMap) -> float | None:

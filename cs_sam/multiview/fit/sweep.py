@@ -51,16 +51,16 @@ def agreement(image: PosedImage, points_px: Floats, others: Sequence[PosedImage]
 def likely_heights(image: PosedImage, polygon: shapely.Polygon, images: Sequence[PosedImage]) -> list[float]:
     """The one or two heights of what a polygon of an image shows, the likeliest first."""
     points_px = points_in(polygon)
-    points_px = points_px[image.holds(points_px)]
+    points_px = points_px[image.contains(points_px)]
     if len(points_px) < _LEAST_POINTS:
         return []
     centre_px = points_px.mean(axis=0)
-    probes = np.array([np.append(image.lay(centre_px, z_mm), z_mm) for z_mm in (0, _PROBE_MM)])
+    probes = np.array([np.append(image.back_project(centre_px, z_mm), z_mm) for z_mm in (0, _PROBE_MM)])
     tracks = {other: other.project(probes) for other in images if other is not image}
     rates = {
         each: np.linalg.norm(px[1] - px[0]) / _PROBE_MM
         for each, px in tracks.items()
-        if each.holds(px, -_OUTSIDE_PX).any()
+        if each.contains(px, -_OUTSIDE_PX).any()
     }
     if not rates:
         return []

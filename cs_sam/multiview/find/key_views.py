@@ -15,9 +15,9 @@ _FARTHEST = 2.5  # times the usual distance
 _LEAST_BASELINE = 0.02  # of the distance, between two views that tell a height
 _PATCH_RADIUS = 1.0  # of a field's width
 _LEAST_KEYS, _MOST_KEYS = 8, 20
-_LOOKS_AT_A_PLACE, _LEAST_GAIN = 4, 0.02  # of a field
+_VIEWS_A_PLACE, _LEAST_GAIN = 4, 0.02  # of a field
 _AMPLE_WORTH, _LEAST_INTEREST = 4.0, 0.3  # as many views from straight above, and a share of that
-_STEEP = 0.65
+_STEEP = 0.65  # of the best weight that any view gives any place
 _BORDER = 0.1  # of an image: the top of a part that stands there is cut off
 _GOOD_BASELINE = 0.15  # of the distance
 _MOST_NEARNESS = 1.2  # what a view gains at most by being closer than usual
@@ -27,7 +27,7 @@ _SPARE_GAIN = 0.03  # what a view is worth for places that have enough views: it
 _LEAST_APART = 0.05  # of its gain, that a view keeps when it stands where a chosen one does
 
 
-class Ground:
+class Coverage:
     """Places of the table that some view looks down on, and how well each view sees each: ``worths`` (V, N)."""
 
     def __init__(self, rig: Rig) -> None:
@@ -110,9 +110,9 @@ class Ground:
     def keys(self, patch: Bools) -> list[int]:
         """Enough views, well apart, to see each place several times and away from their borders. The best is first."""
         keys: list[int] = []
-        apart, looks = np.ones(len(self.worths)), np.zeros(len(patch))
+        apart, counts = np.ones(len(self.worths)), np.zeros(len(patch))
         while len(keys) < _MOST_KEYS:
-            wanted = patch * np.maximum(self.interest * self.searched, self.steep / 2) * (looks < _LOOKS_AT_A_PLACE)
+            wanted = patch * np.maximum(self.interest * self.searched, self.steep / 2) * (counts < _VIEWS_A_PLACE)
             needed = (
                 self.gains(wanted) if not keys else (self.worths * self._inner) @ wanted / _PLACES_ACROSS**2 * apart
             )
@@ -120,7 +120,7 @@ class Ground:
             if gains.max() <= 0 or (len(keys) >= _LEAST_KEYS and needed.max() < _LEAST_GAIN):
                 break
             keys.append(int(gains.argmax()))
-            looks += self._inner[keys[-1]]
+            counts += self._inner[keys[-1]]
             baselines = np.linalg.norm(self.cameras_mm - self.cameras_mm[keys[-1]], axis=1) / self.distance_mm
             apart = np.minimum(apart, _LEAST_APART + baselines / _GOOD_BASELINE)
             apart[keys[-1]] = 0

@@ -30,7 +30,7 @@ def calibration_poses(
     """Flange poses that show the target from all round, with varied tilt, yaw, distance and place in the image.
 
     The guesses are ``base_T_target`` and ``flange_T_camera`` for a camera on the flange, and
-    ``flange_T_target`` and ``base_T_camera`` for a fixed one. The target's z points into the board,
+    ``flange_T_target`` and ``base_T_camera`` for a fixed one. The target's z points into the print,
     and at zero yaw its x runs along the image's x. No pose is checked for reach or safety.
     """
     poses = []

@@ -12,19 +12,19 @@ from woodencube.cs_sam.multiview.prisms import Prism
 from woodencube.geometry.arrays import Floats
 
 _CELL_PX, _MOST_CELLS_ACROSS = 1.3, 56
-_MARGIN_CELLS = 34
+_MARGIN_CELLS = 34  # round a prism: as far as its top can be found to go on
 _FAINT = 0.15  # a gain in correlation that could be chance
 _TRUSTED = (0.07, 0.16)  # gains in correlation, between which the trust rises from 0 to 1
 TEXTURED_TRUST = 0.5  # midway: with more, a top counts as having a texture
-_HALO_CELLS, _ABREAST = 3, np.arange(-3, 4, 1.5)
+_HALO_CELLS, _ABREAST = 3, np.arange(-3, 4, 1.5)  # further from a side, and the places along it that are averaged
 _GROOVE = 0.2  # of a width: half of the widest gap that is closed
 _DECOY_PX = 6.0  # of parallax
 _STRIP_CELLS = np.arange(2.0, 8)  # from a side, beyond the blur of its own edge
 _ALONG = np.linspace(-0.4, 0.4, 12)
 _STRETCHES = np.arange(-_MARGIN_CELLS + 4.0, _MARGIN_CELLS - 3)
-_LEAST_STRETCH_GAIN = 2.0  # cells of plain top or plain ground
+_LEAST_STRETCH_GAIN = 2.0  # cells of plain top or plain table
 _MOST_DECOY_RISE = 0.2  # of the way up to the lowest camera
-_ZERO_LEVEL = 0.35  # of the gain inside the top, which becomes 0, so that ground without texture is negative
+_ZERO_LEVEL = 0.35  # of the gain inside the top, which becomes 0, so that a table without texture is negative
 _MOST_VALUE = 0.7  # just above a top's usual value, so that one strong strip does not decide
 _LEAST_DROP = 0.2  # from inside a side to outside it; a smaller one could be chance
 _TOP_VALUE = 0.6  # the usual value on a top
@@ -38,7 +38,7 @@ _STRETCHING_TRUST = 0.7  # only a clear texture may move a side off its edge
 
 
 @dataclass(frozen=True, eq=False)
-class Plateau:
+class PhotoConsistency:
     """``values`` are about 0.6 where the views agree at a top's height, -1 where they agree at its base's, else 0."""
 
     grid: Grid
@@ -47,7 +47,7 @@ class Plateau:
     """From 0 to 1. It is 0 on a plain top."""
 
     @classmethod
-    def round(cls, prism: Prism, images: Sequence[PosedImage]) -> "Plateau":
+    def round(cls, prism: Prism, images: Sequence[PosedImage]) -> "PhotoConsistency":
         pixel_mm = float(np.median([each.pixel_mm(prism.centre_mm) for each in images]))
         cell_mm = max(_CELL_PX * pixel_mm, np.sqrt(prism.box[2:4].prod()) / _MOST_CELLS_ACROSS)
         grid = Grid.over(prism.corners, cell_mm, _MARGIN_CELLS * cell_mm)

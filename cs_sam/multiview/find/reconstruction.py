@@ -8,34 +8,41 @@ import shapely
 
 from woodencube.cs_sam.multiview.adjust.bundle import Rig
 from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
-from woodencube.cs_sam.multiview.adjust.placing import LEAST_FIT, Placer
+from woodencube.cs_sam.multiview.adjust.localisation import LEAST_FIT, Localiser
 from woodencube.cs_sam.multiview.find.raised import Raised, TableMap
 from woodencube.cs_sam.multiview.find.seams import pieces_of
 from woodencube.cs_sam.multiview.find.selection import LEAST_QUALITY, alike, is_final, is_sure, kinds_of, select
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette
 from woodencube.cs_sam.multiview.find.templates import matches
-from woodencube.cs_sam.multiview.fit.fitting import CLOSE_WINDOW, fitted, judged
-from woodencube.cs_sam.multiview.fit.hypotheses import best_of, lifted, merit, prisms_from, seen_singly, snapped
+from woodencube.cs_sam.multiview.fit.fitting import CLOSE_WINDOW, fitted, scored
+from woodencube.cs_sam.multiview.fit.hypotheses import (
+    best_of,
+    lifted,
+    prisms_from,
+    seen_singly,
+    selection_score,
+    snapped,
+)
 from woodencube.cs_sam.multiview.fit.outlines import prisms_of
 from woodencube.cs_sam.multiview.fit.snapping import views_of
 from woodencube.cs_sam.multiview.fit.sweep import likely_heights
 from woodencube.cs_sam.multiview.posed import PosedImage
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
 
-LEAST_HEIGHT_MM = 1.0
+LEAST_HEIGHT_MM = 1.0  # anything lower is a mark on the table
 CRISP = 0.7  # of a silhouette: its edges may yet show that it is a thin part, and not flat
 _WIDE_WINDOW = 2.5  # steps, within which an edge is first looked for
 _PROMISING = 0.42  # a quality that is worth a closer fit
 _SAME_PRISM = 0.03  # of its area
 _SAME_OUTLINE, _COVERED = 0.85, 0.7  # of a silhouette
 _STATED_SIDES, _STATED_HEIGHT = 0.18, 0.15  # of an edge
-_BY_PLAY = (0.65, 1.0), (1, 2)  # heights are less sure in views that agree less well
-_PIECE = 0.58
-_ROUGH_PX, _ROOMY_PX = 3.0, 70
-_GLIMPSED, _GLIMPSE = 0.33, 0.8  # a quality, and a share of the belief that a view has in the others of its kind
-_CLEARLY_WORSE = 0.12
-_BEYOND_DOUBT = 0.72
-_MOST_CHOICES = 5
+_BY_EDGE_ERROR = (0.65, 1.0), (1, 2)  # heights are less sure in views that agree less well
+_PIECE = 0.58  # the median quality that the pieces of a split prism must have
+_ROUGH_PX, _ROOMY_PX = 3.0, 70  # the error of an outline from texture, and the least top that is searched for others
+_WEAK_QUALITY, _WEAK_EDGE_SHARE = 0.33, 0.8  # a quality, and a share of the edge score of the others of its kind
+_CLEARLY_WORSE = 0.12  # of quality, that a prism may lose by taking the shape of its kind
+_BEYOND_DOUBT = 0.72  # the quality from which on a match keeps later ones off its place
+_MOST_CHOICES = 5  # rounds of selecting and adjusting
 _MOST_FAILURES = 5  # matches in a row that come to nothing
 _PEER_MARGIN = 0.35  # of a shape's width: no other's centre can lie this near a sure one
 _MOST_TAKEN = 0.15  # of a match, that may lie on sure ones, since neighbours touch
@@ -47,7 +54,7 @@ _CLEARLY_BETTER = 0.05  # of the selection score, for a candidate to be fitted b
 _SAME_CENTRE = 0.05  # of its radius: a quick test before the outlines are compared
 
 
-class Survey:
+class Reconstruction:
     """``prisms`` are those chosen so far, within ``region``. The ``rim`` is seen well by too few views to search it."""
 
     def __init__(
@@ -65,11 +72,11 @@ class Survey:
         self.reserve: list[Prism] = []
         """Those that were passed over."""
         self.flat: list[Prism] = []
-        self.glimpses: list[Prism] = []
+        self.weak_candidates: list[Prism] = []
         """Those of a known kind that too few views show."""
         self.tops_mm: dict[Silhouette, list[float]] = {}
         """The likely heights of each silhouette that was proposed."""
-        self._offers: list[Prism] = []
+        self._candidates: list[Prism] = []
         self._heights = HeightMap([])
         self._table_map = TableMap(images, region) if table and not region.is_empty else None
         rig.on_grain = bool(self._table_map and self._table_map.textured)
@@ -91,12 +98,12 @@ class Survey:
         silhouettes = [each for each in silhouettes if each.image in self.images]
         for each in sorted(silhouettes, key=lambda each: -each.quality - (each in hints_mm)):
             self.tops_mm.setdefault(each, [])
-            if _outlined(each, [one for one in self.prisms + self._offers + self.flat if is_final(one)]):
+            if _outlined(each, [one for one in self.prisms + self._candidates + self.flat if is_final(one)]):
                 continue
             tops_mm = likely_heights(each.image, each.polygon, self.images)
             tops_mm = [hints_mm[each], *tops_mm] if each in hints_mm else tops_mm
             self.tops_mm[each] = tops_mm
-            place_mm = each.image.lay(each.centre_px, max([0, *tops_mm][:2]))
+            place_mm = each.image.back_project(each.centre_px, max([0, *tops_mm][:2]))
             if not shapely.contains_xy(self.region, *place_mm):
                 continue
             flat = tops_mm and max(tops_mm) < LEAST_HEIGHT_MM
@@ -109,7 +116,7 @@ class Survey:
                 heights,
                 self._slack,
             ):
-                self.offer(prism)
+                self.add_candidate(prism)
 
     def propose_raised(self) -> None:
         """Also what stands on parts with a grain, which SAM takes for one with them if it is of the same wood."""
@@ -125,11 +132,11 @@ class Survey:
             for prism in best_of(
                 [replace(one, base_mm=each.base_mm) for one in drawn], self.images, self._heights, self._slack
             ):
-                self.offer(prism)
+                self.add_candidate(prism)
 
     def propose_flat(self) -> None:
         """Again, since the table's height is better known now."""
-        self._offers, self.flat = self._offers + self.flat, []
+        self._candidates, self.flat = self._candidates + self.flat, []
 
     def raised(self) -> list[Raised]:
         """What stands on a table that has a texture, and is no prism."""
@@ -139,20 +146,20 @@ class Survey:
         """Whether such a table is hidden anywhere by something other than a final prism."""
         return bool(self._table_map and self._table_map.covered([*known, *self.final]))
 
-    def offer(self, prism: Prism) -> None:
+    def add_candidate(self, prism: Prism) -> None:
         if prism.quality > _PROMISING and (prism.rigid or shapely.contains_xy(self.region, *prism.box[:2])):
-            self._offers.append(prism)
+            self._candidates.append(prism)
             if cube := self._as_stated(prism):
-                self._offers.append(cube)
+                self._candidates.append(cube)
 
     def attempt(self, prism: Prism) -> Prism:
-        """Offer one that is roughly right."""
-        self.offer(found := snapped(prism, self.images, self._heights, self._slack))
+        """Snap one that is roughly right, and add it to the candidates."""
+        self.add_candidate(found := snapped(prism, self.images, self._heights, self._slack))
         return found
 
     def match(self, shape: Prism, top_mm: float, region: shapely.Geometry) -> None:
         """Propose more of a shape, at one height."""
-        sure = self.sure + [each for each in self._offers if is_sure(each) and each.edge_mm]
+        sure = self.sure + [each for each in self._candidates if is_sure(each) and each.edge_mm]
         higher = [each for each in sure if each.top_mm > top_mm + shape.height_mm / 2]
         # A larger prism may turn out to be several of these, and a smaller one a mark on one of them.
         peers = [each for each in sure if abs(each.top_mm - top_mm) < shape.height_mm / 2]
@@ -167,26 +174,29 @@ class Survey:
             if (found.polygon & taken).area < _MOST_TAKEN * shape.area_mm2:
                 prism = self.attempt(found)
                 if self.rig.on_grain and not failures and _PROMISING < prism.quality < LEAST_QUALITY + _BARELY:
-                    self.offer(prism := self.unsmeared(prism))
+                    self.add_candidate(prism := self.at_majority_place(prism))
                 taken = taken | prism.polygon if prism.quality > _BEYOND_DOUBT else taken
                 failures = failures + 1 if prism.quality < LEAST_QUALITY else 0
                 on_the_rim = (
-                    prism.quality > _GLIMPSED
-                    and shape.belief
+                    prism.quality > _WEAK_QUALITY
+                    and shape.edge_score
                     and not prism.base_mm
                     and not shapely.contains_xy(self.region, *prism.box[:2])
                 )
-                if on_the_rim and judged(prism, self.images, self._heights).belief > _GLIMPSE * shape.belief:
-                    self.glimpses.append(prism)
+                if (
+                    on_the_rim
+                    and scored(prism, self.images, self._heights).edge_score > _WEAK_EDGE_SHARE * shape.edge_score
+                ):
+                    self.weak_candidates.append(prism)
 
     def settle(self) -> bool:
         """Choose among all that has been proposed, and adjust the views to the choice. Says whether that changed."""
-        if not self._offers:
+        if not self._candidates:
             return False
-        offers, self._offers = _distinct(self._offers, self.prisms), []
-        offers = fitted(self.rig, offers, self.images, self._heights, [_WIDE_WINDOW], "nothing")
-        offers = self._standing([judged(each, self.images, self._heights) for each in offers])
-        waiting, stale, changed = self.reserve + offers, {id(each.corners) for each in self.reserve}, False
+        candidates, self._candidates = _distinct(self._candidates, self.prisms), []
+        candidates = fitted(self.rig, candidates, self.images, self._heights, [_WIDE_WINDOW], "nothing")
+        candidates = self._standing([scored(each, self.images, self._heights) for each in candidates])
+        waiting, stale, changed = self.reserve + candidates, {id(each.corners) for each in self.reserve}, False
         for _ in range(_MOST_CHOICES):
             chosen = select(self.prisms + waiting)
             taken, earlier = ({id(each.corners) for each in some} for some in (chosen, self.prisms))
@@ -209,12 +219,12 @@ class Survey:
         """Keep to those of these views that fit the prisms."""
         if not self.prisms or (self.table and len(images) == len(self.images)):
             return
-        sights = Placer(self.rig, self.prisms).place(images, fresh=False)
+        observations = Localiser(self.rig, self.prisms).place(images, fresh=False)
         tied = self.images if self.table else []
         fitting = [
             one
-            for one, sight in zip(images, sights, strict=True)
-            if one in tied or (sight.beliefs and sight.fit > LEAST_FIT)
+            for one, observation in zip(images, observations, strict=True)
+            if one in tied or (observation.edge_scores and observation.fit > LEAST_FIT)
         ]
         if len(fitting) > 1 and set(fitting) != set(self.images):
             self.images = fitting
@@ -238,19 +248,19 @@ class Survey:
             self.prisms = kept
             self._adjust()
 
-    def unsmeared(self, prism: Prism) -> Prism:
+    def at_majority_place(self, prism: Prism) -> Prism:
         """A part that moved is fitted between its places. This puts it at the one that most views show."""
         places = [prism, *seen_singly(prism, self.images, self._heights)]
-        return max((judged(each, self.images, self._heights) for each in places), key=lambda each: each.belief)
+        return max((scored(each, self.images, self._heights) for each in places), key=lambda each: each.edge_score)
 
     def refitted(self, prism: Prism) -> Prism:
-        return judged(snapped(prism, self.images, self._heights, 0), self.images, self._heights)
+        return scored(snapped(prism, self.images, self._heights, 0), self.images, self._heights)
 
     def reshape(self, shapes: dict[Prism, Prism]) -> None:
         """Give some prisms other shapes, unless the images clearly show those less well."""
         for old, new in shapes.items():
-            found = max(self.refitted(new), judged(new, self.images, self._heights), key=lambda each: each.belief)
-            if found.quality > old.quality - _CLEARLY_WORSE or found.belief > old.belief + _CLEARLY_WORSE / 2:
+            found = max(self.refitted(new), scored(new, self.images, self._heights), key=lambda each: each.edge_score)
+            if found.quality > old.quality - _CLEARLY_WORSE or found.edge_score > old.edge_score + _CLEARLY_WORSE / 2:
                 self.prisms[self.prisms.index(old)] = found
         if shapes:
             self._adjust()
@@ -258,7 +268,7 @@ class Survey:
     def _adjust(self) -> None:
         self._heights = HeightMap(self.prisms)
         prisms = fitted(self.rig, self.prisms, self.images, self._heights, [CLOSE_WINDOW], "all", self.table)
-        self.prisms = select(self._standing([judged(each, self.images, self._heights) for each in prisms]))
+        self.prisms = select(self._standing([scored(each, self.images, self._heights) for each in prisms]))
 
     def outlined(self) -> list[tuple[Silhouette, Prism]]:
         """The silhouettes that show one sure prism."""
@@ -285,7 +295,7 @@ class Survey:
         return snapped(cube, self.images, self._heights, self._slack)
 
     def _standing(self, prisms: Sequence[Prism]) -> list[Prism]:
-        least_mm = LEAST_HEIGHT_MM * np.interp(self.rig.play_px, *_BY_PLAY)
+        least_mm = LEAST_HEIGHT_MM * np.interp(self.rig.edge_error_px, *_BY_EDGE_ERROR)
         self.flat += [each for each in prisms if each.top_mm < least_mm and each.quality > LEAST_QUALITY]
         return [each for each in prisms if each.top_mm >= least_mm]
 
@@ -303,12 +313,14 @@ def _outlined(silhouette: Silhouette, prisms: Sequence[Prism]) -> Prism | None:
     return None
 
 
-def _distinct(offers: Sequence[Prism], known: Sequence[Prism]) -> list[Prism]:
+def _distinct(candidates: Sequence[Prism], known: Sequence[Prism]) -> list[Prism]:
     """The best of each set that are all but the same. None is the same as a known one, unless it is clearly better."""
     kept: list[Prism] = []
-    for each in sorted(offers, key=lambda each: -merit(each)):
+    for each in sorted(candidates, key=lambda each: -selection_score(each)):
         rivals = (
-            one for one in (*kept, *known) if one.edge_mm == each.edge_mm and merit(one) > merit(each) - _CLEARLY_BETTER
+            one
+            for one in (*kept, *known)
+            if one.edge_mm == each.edge_mm and selection_score(one) > selection_score(each) - _CLEARLY_BETTER
         )
         near = (one for one in rivals if np.abs(one.centre_mm - each.centre_mm).max() < _SAME_CENTRE * each.radius_mm)
         if not any((one.polygon ^ each.polygon).area < _SAME_PRISM * each.area_mm2 for one in near):

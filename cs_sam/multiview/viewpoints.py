@@ -12,14 +12,14 @@ from woodencube.cs_sam.prompts import Prompt
 from woodencube.geometry.arrays import Rgb
 from woodencube.geometry.camera import View
 
-_MOST_HELD = 32
-_LEAST_HEADROOM_MM, _USUAL_HEADROOM_MM = 100.0, 500.0
+_MOST_HELD = 32  # images: more than the key views of one patch
+_LEAST_HEADROOM_MM, _USUAL_HEADROOM_MM = 100.0, 500.0  # from the table up to the lowest camera
 _MOST_HEADROOM_FACTOR = 3  # times the usual one: a base's plane that is further below is not the table
 _LEAST_DESCENT = 0.3  # of a camera's axis, so that a flat view does not put its aim at the horizon
 
 
 @dataclass(frozen=True, eq=False)
-class Station:
+class Viewpoint:
     """One pose of the camera in the base frame, the names of the images taken there, and a way to read the best."""
 
     view: View
@@ -28,14 +28,14 @@ class Station:
     prompts: Sequence[Prompt] = ()
 
 
-def rig_of(stations: Sequence[Station], board_z_mm: float | None) -> Rig:
+def rig_of(viewpoints: Sequence[Viewpoint], table_z_mm: float | None) -> Rig:
     """With the table where it is stated, or else at a first guess: the base's plane, if the cameras are above that."""
-    poses = np.array([station.view.base_T_camera for station in stations])
+    poses = np.array([viewpoint.view.base_T_camera for viewpoint in viewpoints])
     lowest_mm = poses[:, 2, 3].min()
     z_mm = next(
         each
         for each in (
-            board_z_mm,
+            table_z_mm,
             0.0 if lowest_mm < _MOST_HEADROOM_FACTOR * _USUAL_HEADROOM_MM else None,
             lowest_mm - _USUAL_HEADROOM_MM,
         )
@@ -45,23 +45,23 @@ def rig_of(stations: Sequence[Station], board_z_mm: float | None) -> Rig:
         -poses[:, 2:3, 2], _LEAST_DESCENT
     )
     plane = np.array([z_mm, 0, 0])
-    rig = Rig([station.view for station in stations], np.median(aims_mm, axis=0), plane, plane.copy())
-    if z_mm == board_z_mm:
+    rig = Rig([viewpoint.view for viewpoint in viewpoints], np.median(aims_mm, axis=0), plane, plane.copy())
+    if z_mm == table_z_mm:
         rig.plane_errors[0] = STATED_Z_ERROR_MM
     return rig
 
 
-class Album:
+class ImageCache:
     """Reads a rig's images, several at once."""
 
-    def __init__(self, stations: Sequence[Station], rig: Rig, pool: Executor) -> None:
-        self.stations, self.rig, self.pool = stations, rig, pool
+    def __init__(self, viewpoints: Sequence[Viewpoint], rig: Rig, pool: Executor) -> None:
+        self.viewpoints, self.rig, self.pool = viewpoints, rig, pool
 
     def read(self, index: int) -> PosedImage:
         """One that the rig does not hold, and so does not keep in place."""
-        station = self.stations[index]
+        viewpoint = self.viewpoints[index]
         return self.rig.images.get(index) or PosedImage.of(
-            index, station.read(), station.view.camera, self.rig.pose(index)
+            index, viewpoint.read(), viewpoint.view.camera, self.rig.pose(index)
         )
 
     def batches(self, indices: Sequence[int], size: int) -> Iterator[list[PosedImage]]:

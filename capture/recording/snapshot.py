@@ -10,10 +10,10 @@ from woodencube.capture.recording.driving import grab
 from woodencube.geometry.arrays import Rgb
 from woodencube.geometry.poses import Pose
 
-_STILL_MM, _STILL_DEG, _ANSWER_S = 0.1, 0.02, 5
+_STILL_MM, _STILL_DEG, _ANSWER_S = 0.1, 0.02, 5  # what the flange may move meanwhile, and the controller's deadline
 
 
-def glance(cell: Cell, camera: Camera) -> tuple[Rgb, Pose]:
+def take_snapshot(cell: Cell, camera: Camera) -> tuple[Rgb, Pose]:
     """The image, at the sweep's first exposure, and ``base_T_flange``."""
     sweep = cell.sweep
     exposure = camera.configure(Exposure(sweep.exposures_us[0], sweep.gains_db[0], sweep.white_balance))
