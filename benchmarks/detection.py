@@ -1,7 +1,6 @@
 """How well the default detector does after a time budget, trained and scored through the commands."""
 
 import json
-import re
 import shutil
 from functools import partial
 from pathlib import Path
@@ -12,11 +11,9 @@ from harness import evaluated, run_command
 
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.dataset.scenes.recorded import read_scenes
-from woodencube.dataset.splits import Split, write_splits
 from woodencube.geometry.boxes import quad_to_box
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-BURST_GAP_S = 15
 PASSING = {"ignore_unknown_options": True}  # FLAGS go to cube-train
 out_option = click.option("--out", required=True, type=click.Path(path_type=Path), help="For the data and the run.")
 flags_argument = click.argument("flags", nargs=-1, type=click.UNPROCESSED)
@@ -34,8 +31,10 @@ def main() -> None:
 @out_option
 @flags_argument
 def cubes(train: Path, val: Path, out: Path, flags: tuple[str, ...]) -> None:
-    """Train on TRAIN with FLAGS, and score on VAL, which the training never sees."""
-    run("cube-train", train, "--out", out, *flags)
+    """Train on TRAIN with FLAGS, and score on VAL, which the training never sees. So TRAIN needs no test split."""
+    data = shutil.copytree(train, out / "data", dirs_exist_ok=True)
+    run("cube-dataset", "split", data, "--ratios", "9:1:0")
+    run("cube-train", data, "--out", out, *flags)
     print(evaluated(val, out))
 
 
@@ -44,17 +43,10 @@ def cubes(train: Path, val: Path, out: Path, flags: tuple[str, ...]) -> None:
 @out_option
 @flags_argument
 def bursts(photos: Path, out: Path, flags: tuple[str, ...]) -> None:
-    """The same on labelled photographs whose names end in the time. Whole bursts, a fifth in all, are kept aside."""
+    """The same on labelled photographs that say when they were taken. Whole bursts, a fifth in all, are kept aside."""
     data = out / "data"
     run("cube-dataset", "import", photos, "--out", data)
-    stems = sorted(path.stem for path in (data / "images").iterdir())
-    times_s = np.array([list(map(int, re.findall(r"\d\d", stem[-6:]))) for stem in stems]) @ (3600, 60, 1)
-    splits: dict[str, Split] = {}
-    for burst in np.split(np.array(stems), np.flatnonzero(np.abs(np.diff(times_s)) > BURST_GAP_S) + 1):
-        aside = list(splits.values()).count("test") + len(burst) / 2 <= (len(splits) + len(burst)) / 5
-        splits |= dict.fromkeys(burst.tolist(), "test" if aside else "train")
-    write_splits(data, splits)
-    print(f"{list(splits.values()).count('test')} of {len(splits)} images are kept aside")
+    run("cube-dataset", "split", data, "--ratios", "4:0:1")
     run("cube-train", data, "--out", out / "run", *flags)
     print(evaluated(data, out / "run", "--split", "test"))
 

@@ -30,27 +30,37 @@ def _numbers(text: str, separator: str, option: str) -> tuple[float, ...]:
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--afresh", is_flag=True, help="Forget the present split. Images may then move between the splits.")
 def split(dataset: Path, ratios: str, seed: int, afresh: bool) -> None:
-    """Deal the images into train, val and test, balanced by class and with each scene on one side.
+    """Deal the images into train, val and test, balanced by class.
 
-    Images that already have a split keep it.
+    Scenes, tiles, copies, bursts and near-duplicates each stay on one side. Images that already have a split keep it.
     """
     from woodencube.dataset import Dataset
     from woodencube.dataset.splits import SPLITS
     from woodencube.dataset.splitting import split_dataset
 
-    result = split_dataset(Dataset(dataset), _numbers(ratios, ":", "--ratios"), seed, afresh=afresh)
+    shares = _numbers(ratios, ":", "--ratios")
+    result = split_dataset(Dataset(dataset), shares, seed, afresh=afresh)
     rows = zip(["(images)", *result.names], result.counts.T, strict=True)
     say_table(["class", *SPLITS], [[name, *map(str, counts)] for name, counts in rows])
     images = int(result.counts[:, 0].sum())
     say(f"{count(result.added, 'image')} placed, {images - result.added} left where they were (--afresh deals anew).")
-    if result.counts[0, 0] and (
-        untaught := [e for e, n in zip(result.names, result.counts[0, 1:], strict=True) if not n]
-    ):
-        warn(f"No training image has {some(untaught)}, so a detector cannot learn that. Add images, or try --ratios.")
+    for name, share, counts in zip(SPLITS, shares, result.counts, strict=True):
+        if share and (lacking := [each for each, n in zip(result.names, counts[1:], strict=True) if not n]):
+            what, loss = (
+                ("training", "a detector cannot learn that") if name == "train" else (name, "that is not scored")
+            )
+            warn(f"No {what} image has {some(lacking)}, so {loss}. Add images of other arrangements.")
+    for note in result.notes:
+        warn(note)
+    if result.leaks:
+        first = result.leaks[0]
+        warn(f"{first.title}: {first.where}. They were parted before; check lists all such, and --afresh joins them.")
     if result.families == images:
-        say("No scenes are recorded, so each image went alone: views of one arrangement may be on both sides.")
+        say("No image is known to be related to another: views of one arrangement may be on both sides.")
     else:
-        say(f"Scenes, tiles and copies stayed together, in {count(result.families, 'group')}.")
+        say(f"Scenes, tiles, copies, bursts and near-duplicates stayed together, in {count(result.families, 'group')}.")
+    if afresh:
+        say("A detector from before may have trained on images that are now in val or test; cube-eval counts them.")
     say(f"Splits: {dataset / 'splits.json'}")
     say_next("cube-dataset", "check", dataset)
 
@@ -83,6 +93,11 @@ def tile(dataset: Path, out: Path, size: int, overlap: int | None, scales: str |
     tiler.finish()
     for stem, number in tiler.lost.items():
         warn(f"{stem}: no tile holds 70 % of {count(number, 'object')}; a larger overlap or a smaller scale would")
+    if tiler.unmoved:
+        warn(
+            f"The tiles of {count(len(tiler.unmoved), 'image')} keep the split that they had in {out}, which is not "
+            f"the one in {dataset}: {some(tiler.unmoved)}. For that one, choose another --out."
+        )
     for fault in faults:
         warn(fault)
     say(f"{count(tiler.tiles, 'tile')} in {out}")
@@ -100,13 +115,16 @@ def merge(detections: Path, out: Path, iou: float) -> None:
     """Turn Task1_<class>.txt detections on tiles into detections on the whole images."""
     from woodencube.dataset.detections import detection_files, read_detections, write_detections
     from woodencube.dataset.files import write_new
+    from woodencube.dataset.results import carry_to_merged, refuse_dataset
     from woodencube.dataset.tiles import merge_detections
 
     if not (paths := detection_files(detections)):
         raise click.ClickException(f"{detections} holds no Task1_<class>.txt files.")
+    refuse_dataset(out)
     tiled = read_detections(paths)
     merged = merge_detections(tiled, iou)
     write_detections(out, merged, write_new)
+    carry_to_merged(detections, out)
     say(f"{count(len(tiled), 'detection')} merged into {len(merged)} in {out}")
     say_next("cube-eval", "TRUTH", out)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.version_option(package_name="woodencube")
 @click.argument("run", type=FILE_OR_FOLDER)
 @click.argument("images", type=FILE_OR_FOLDER, required=False)
-@click.option("--out", type=NEW_FOLDER, help="The folder for the results.")
+@click.option("--out", type=NEW_FOLDER, help="The folder for the results. A second run replaces the first's.")
 @click.option("--split", type=SPLIT, help="Only this split of the dataset.")
 @click.option("--preview", is_flag=True, help="Also draw the detections.")
 @click.option(
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 @click.option("--focus", metavar="NAME", help="With --cell: the focus that the lens is set to, if there are several.")
 @click.option("--sim", is_flag=True, help="Take the image in the simulated cell.")
 @click.option("--cube-mm", type=Positive(), help="The cubes' edge.  [default: from the scenes or the cell]")
-@click.option("--board-z-mm", type=float, help="The board's height in the base frame.  [default: likewise]")
+@click.option("--board-z-mm", type=float, help="The table's height in the base frame.  [default: likewise]")
 def main(
     run: Path,
     images: Path | None,
@@ -58,11 +58,12 @@ def main(
     Where the camera's pose is known, each cube's grasp is given as well. The arm is never moved.
     """
     from woodencube.cli.detect_poses import Grasping
-    from woodencube.dataset.images import images_in, write_image
+    from woodencube.dataset.images import images_in
+    from woodencube.dataset.results import ResultsFolder
     from woodencube.dataset.splits import keys_in_split
     from woodencube.detection import Detector
     from woodencube.detection.runs import splits_used
-    from woodencube.detection.runtime.folder import Results, forget_grasps
+    from woodencube.detection.runtime.folder import Results
 
     if export:
         if images or out:
@@ -71,22 +72,22 @@ def main(
         return
     if not out:
         raise click.UsageError("Give --out, the folder for the results.")
-    forget_grasps(out)
+    results_folder = ResultsFolder(out)
+    results_folder.forget_grasps()
     poses = Grasping(images, **grasping)
     listing = images_in(images) if images else None
     if split and not images:
         raise click.UsageError("--split needs a dataset as IMAGES.")
     chosen = keys_in_split(images, split, splits_used(images, run)) if images and split else None
-    results = Results(Detector.load(run, device), out, min_score, scale, preview, layer)
-    if listing:
-        results.faults += listing.clash_messages()
-        for path in with_progress([e for key, e in listing.files.items() if not chosen or key in chosen], "Detecting"):
+    paths = [path for key, path in listing.files.items() if not chosen or key in chosen] if listing else None
+    results = Results(Detector.load(run, device), results_folder, min_score, scale, preview, layer, zipped)
+    results.faults += listing.clash_messages() if listing else []
+    with results_folder.claimed(results.planned(paths), paths or ()):
+        if paths is None:
+            results.add_live(*poses.live())
+        for path in with_progress(paths or [], "Detecting"):
             results.add_file(path, poses.of(path))
-    else:
-        image, viewpoint = poses.live()
-        write_image(out / "live.png", image)
-        results.add("live", image, viewpoint)
-    results.write(zipped=zipped)
+        results.write()
 
     for message in results.faults:
         warn(message)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from woodencube.cli.console import Command, say, say_next, say_table, some, warn, with_progress
+from woodencube.cli.console import Command, count, say, say_next, say_table, some, warn, with_progress
 from woodencube.cli.options import FILE_OR_FOLDER, FOLDER, NEW_FILE, SPLIT, Positive, device_option
 
 if TYPE_CHECKING:
+    from woodencube.dataset.results import Overlap
     from woodencube.dataset.table import BoxTable
 
 
@@ -40,6 +41,7 @@ def main(
     PREDICTIONS is a folder of Task1_<class>.txt files or of DOTA label files, or a detector to run: a run of
     cube-train, a checkpoint or an ONNX export. Several are compared.
     """
+    from woodencube.dataset.results import ResultsRecord
     from woodencube.detection.runs import is_detector, splits_used
     from woodencube.metrics import Evaluation, Rules, read_predictions, read_truth
     from woodencube.metrics.conditions import Conditions
@@ -54,8 +56,11 @@ def main(
     labels = read_truth(truth, options["split"], splits_used(root, predictions[0]))
     conditions, runs = Conditions.read(root, labels.stems), {}
     for path in predictions:
-        found = _detect(path, labels.stems, images, options["device"]) if is_detector(path) else read_predictions(path)
-        runs[str(path)] = Evaluation(labels, found, rules, conditions.mm_per_px)
+        if is_detector(path):
+            found, overlap = _detect(path, labels.stems, images, options["device"])
+        else:
+            found, overlap = read_predictions(path), ResultsRecord.of(path).trained_on
+        runs[str(path)] = Evaluation(labels, found, rules, conditions.mm_per_px, overlap)
     for name, evaluation in runs.items():
         for note in evaluation.notes:
             warn(f"{name}: {note}")
@@ -71,6 +76,9 @@ def main(
         say_table(
             ["class", *HEADINGS], [[name, *each.cells()] for name, each in [*per_class.items(), ("all", overall)]]
         )
+    for name, evaluation in runs.items():
+        if not as_json and evaluation.trained_on is not None:
+            say(f"{name}: trained on {evaluation.trained_on} of the {count(len(labels.stems), 'scored image')}")
     if report:
         from woodencube.metrics.report import write_report
 
@@ -84,16 +92,15 @@ def main(
         say("Next: open the report." if report else "Next: the same with --report FILE.html, to see the worst cases.")
 
 
-def _detect(run: Path, stems: list[str], images: Path, device: str | None) -> "BoxTable":
+def _detect(run: Path, stems: list[str], images: Path, device: str | None) -> tuple["BoxTable", "Overlap | None"]:
     from woodencube.dataset.folders import stem_key
     from woodencube.dataset.images import images_in
     from woodencube.detection import Detector
-    from woodencube.detection.runs import splits_of
     from woodencube.detection.runtime.folder import detect_files
 
-    files, splits = images_in(images).files, splits_of(run)
+    files = images_in(images).files
     if missing := [stem for stem in stems if stem_key(stem) not in files]:
         raise click.ClickException(f"{images} has no image, or more than one, for {some(missing)}. See --images.")
-    if trained := sum(splits.get(stem) == "train" for stem in stems):
-        warn(f"{run} was trained on images with the names of {trained} of these {len(stems)}. See --split.")
-    return detect_files(Detector.load(run, device), with_progress([files[stem_key(e)] for e in stems], "Detecting"))
+    detector, paths = Detector.load(run, device), [files[stem_key(stem)] for stem in stems]
+    found = detect_files(detector, with_progress(paths, "Detecting"))
+    return found, detector.trained_on.among(paths) if detector.trained_on else None

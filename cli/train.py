@@ -101,14 +101,14 @@ def main(
 
 def _train(trainer: "Trainer") -> bool:
     """Returns whether this process is the one that reports."""
-    standing, examples, leads = trainer.standing, trainer.examples, trainer.accelerator.is_main_process
+    state, examples, leads = trainer.state, trainer.examples, trainer.accelerator.is_main_process
     if leads:
         for note in examples.notes:
             warn(note)
         say(trainer.description())
-        if standing.step:
-            say(f"It is {'finished already' if standing.progress >= 1 else f'carried on from step {standing.step}'}.")
-    ticks = range(int(standing.progress * _TICKS) + 1, _TICKS + 1)
+        if state.step:
+            say(f"It is {'finished already' if state.progress >= 1 else f'carried on from step {state.step}'}.")
+    ticks = range(int(state.progress * _TICKS) + 1, _TICKS + 1)
     for tick in with_progress(ticks, "Training", shown=leads, percent_of=_TICKS):
         for entry in trainer.advance(tick / _TICKS):
             say(f"Epoch {entry['epoch']:6.1f}  loss {sum(entry['losses'].values()):6.3f}  {_scores(entry)}")
@@ -124,10 +124,10 @@ def _scores(entry: dict[str, Any]) -> str:
 def _say_next(trainer: "Trainer", val: Path | None) -> None:
     from woodencube.dataset.splits import held_out
 
-    standing, run, examples = trainer.standing, trainer.run, trainer.examples
-    waiting = standing.waiting_s / standing.seconds
-    say(f"{count(standing.step, 'step')} in {standing.seconds / 60:.1f} min, {waiting:.1%} of it waiting for images")
-    say(f"Best, on {count(standing.validated, 'image')}:  {_scores(standing.best)}")
+    state, run, examples = trainer.state, trainer.run, trainer.examples
+    waiting = state.waiting_s / state.seconds
+    say(f"{count(state.step, 'step')} in {state.seconds / 60:.1f} min, {waiting:.1%} of it waiting for images")
+    say(f"Best, on {count(state.validated, 'image')}:  {_scores(state.best)}")
     say(f"Model:    {run / 'best.pt'}\nPictures: {run / 'curves.png'}, {run / 'samples.jpg'}")
     split = None if val else held_out(examples.splits.values())
     say_next("cube-eval", val or examples.root, run, *(["--split", split] if split else []))

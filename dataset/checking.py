@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +10,19 @@ import numpy as np
 from woodencube.dataset.corrections import correction_path
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import image_size, read_image
-from woodencube.dataset.related import identical_files, recorded_groups
+from woodencube.dataset.related.policy import Relation, find_related
 from woodencube.dataset.scenes.recorded import read_scenes
 from woodencube.dataset.scenes.solutions import SceneSolution, solution_path, solved_scenes
 from woodencube.dataset.scenes.unfitted import waiting_places
-from woodencube.dataset.splits import read_splits
+from woodencube.dataset.splits import Split, read_splits
 from woodencube.dataset.store import Dataset
 from woodencube.dataset.table import BoxTable, read_table
 from woodencube.geometry.boxes import envelope, quad_to_box
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.overlap import overlapping_pairs, signed_area
 
-_DUPLICATE_IOU = 0.9
+_DUPLICATE_IOU = 0.9  # no two objects lie so closely, not even one inside another
+_MOST_COPIES_NAMED = 5  # so that a note fits on a line
 _ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # of a whole JPEG and a whole PNG
 
 
@@ -102,14 +103,20 @@ class Checker:
         ]
         if splits:
             self.notes["In no split"] = [path.name for key, path in self._images.files.items() if key not in splits]
-        for copies in identical_files(self._images.files[key] for key in self._sizes):
-            if parted := _parted([path.stem for path in copies], splits):
-                self.faults["The same image in two splits"].append(parted)
-            else:
-                self.notes["Identical images"].append(" and ".join(path.name for path in copies[:5]))
-        for name, stems in recorded_groups(root, (path.stem for path in self.images)).items():
-            if parted := _parted(stems, splits):
-                self.faults["One scene in two splits"].append(f"{name}: {parted}")
+        self._check_leaks(recorded)
+
+    def _check_leaks(self, splits: dict[str, Split]) -> None:
+        """A leak that rests on times or on thumbnails may be none, so it is only a note."""
+        sound = {self._images.files[key].stem: self._images.files[key] for key in self._sizes}
+        stems, parted = [path.stem for path in self.images], len(set(splits.values())) > 1
+        related = find_related(self._dataset.root, sound.values(), stems, infer=parted)
+        for leak in related.leaks(splits):
+            (self.faults if leak.relation.certain else self.notes)[leak.title].append(leak.where)
+        self.notes["Identical images"] = [
+            " and ".join(sound[stem].name for stem in group.stems[:_MOST_COPIES_NAMED])
+            for group in related.groups
+            if group.relation is Relation.IDENTICAL
+        ]
 
     def _degenerate(self, table: BoxTable) -> Iterator[str]:
         sizes = np.array([self._sizes.get(stem_key(stem), (np.inf, np.inf)) for stem in table.stems]).reshape(-1, 2)
@@ -129,11 +136,6 @@ class Checker:
 
 def _object(table: BoxTable, row: int) -> str:
     return f"object {row - np.searchsorted(table.image, table.image[row]) + 1} ({table.names[table.kind[row]]})"
-
-
-def _parted(stems: list[str], splits: Mapping[str, str]) -> str | None:
-    examples = {splits[stem_key(stem)]: stem for stem in stems if stem_key(stem) in splits}
-    return " and ".join(f"{stem} ({split})" for split, stem in examples.items()) if len(examples) > 1 else None
 
 
 def _ends_well(path: Path) -> bool:

@@ -15,6 +15,7 @@ from woodencube.geometry.boxes import untangled
 from woodencube.geometry.errors import WoodenCubeError, refuse
 
 _PREFIX = "Task1_"
+_FIELDS = 10  # an image, a score and eight coordinates
 _NOT_IN_FILE_NAMES = {ord(each): f"%{ord(each):02X}" for each in '%/\\:*?"<>|'}
 
 
@@ -25,12 +26,6 @@ def detection_files(folder: Path) -> list[Path]:
 
 def detection_path(folder: Path, name: str) -> Path:
     return folder / f"{_PREFIX}{name.translate(_NOT_IN_FILE_NAMES)}.txt"
-
-
-def refuse_other_detections(folder: Path, names: Sequence[str]) -> None:
-    own = {detection_path(folder, name) for name in names}
-    if others := [path for path in detection_files(folder) if path not in own]:
-        raise WoodenCubeError(f"{others[0]} is another detector's, and would be scored too; choose another --out.")
 
 
 def read_detections(paths: Sequence[Path]) -> BoxTable:
@@ -63,7 +58,9 @@ def read_detections(paths: Sequence[Path]) -> BoxTable:
 def write_detections(folder: Path, table: BoxTable, write: Callable[[Path, str], None] = write_atomic) -> None:
     """One file for each class, also for those with no detection."""
     assert table.scores is not None
-    refuse_other_detections(folder, table.names)
+    own = {detection_path(folder, name) for name in table.names}
+    if others := [path for path in detection_files(folder) if path not in own]:
+        raise WoodenCubeError(f"{others[0]} is another detector's, and would be scored too; choose another --out.")
     stems = [stem if dota.split_fields(stem) == [stem] else dota.in_quotes(stem) for stem in table.stems]
     for kind, name in enumerate(table.names):
         rows = np.flatnonzero(table.kind == kind)
@@ -79,9 +76,9 @@ def write_detections(folder: Path, table: BoxTable, write: Callable[[Path, str],
 def _numbers(fields: list[str], line: str) -> list[float]:
     if "\0" in line:
         raise WoodenCubeError("the text is not UTF-8; save it again with that encoding")
-    if len(fields) < 10:
+    if len(fields) < _FIELDS:
         raise WoodenCubeError(f"expected an image, a score and 8 coordinates, found only {len(fields)} values")
-    if len(fields) > 10 and "," in line and [len(cell.split()) for cell in line.split(",")[1:]] != [1] * 9:
+    if len(fields) > _FIELDS and "," in line and [len(cell.split()) for cell in line.split(",")[1:]] != [1] * 9:
         raise WoodenCubeError("more than 10 values; decimals take a point, and a name with a comma takes double quotes")
     try:
         numbers = list(map(float, fields[-9:]))

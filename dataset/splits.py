@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from woodencube.dataset.folders import stem_key
+from woodencube.dataset.migrations import Data
 from woodencube.dataset.records import Versioned
 from woodencube.geometry.errors import WoodenCubeError
 
@@ -12,11 +13,20 @@ Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 
 
+def splits_1_to_2(old: Data) -> Data:
+    """Version 2 only adds ``origins``. A record without them is still written as version 1."""
+    return old
+
+
 class SplitsRecord(Versioned):
+    MIGRATIONS = (splits_1_to_2,)
+
     splits: dict[str, Split] = {}
     """By image stem."""
     groups: dict[str, str] = {}
     """By image stem. Images of one group stay together, as the views of one scene do."""
+    origins: dict[str, str] | None = None
+    """By a tile's stem, the digest of the image that it was cut from, so that a detector knows what it has seen."""
 
     @classmethod
     def of(cls, root: Path) -> "SplitsRecord":
@@ -24,6 +34,7 @@ class SplitsRecord(Versioned):
         return cls.load(path) if path.exists() else cls()
 
     def save_in(self, root: Path) -> None:
+        self.format_version = 2 if self.origins else 1
         self.save(root / "splits.json")
 
 
@@ -46,4 +57,4 @@ def keys_in_split(root: Path, split: Split, splits: Mapping[str, Split] | None =
 
 
 def write_splits(root: Path, splits: Mapping[str, Split]) -> None:
-    SplitsRecord(splits=dict(splits), groups=SplitsRecord.of(root).groups).save_in(root)
+    SplitsRecord.of(root).model_copy(update={"splits": dict(splits)}).save_in(root)

@@ -14,11 +14,13 @@ from woodencube.dataset.files import write_new
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import read_image
 from woodencube.dataset.labels import Label
-from woodencube.dataset.related import families, recorded_groups
+from woodencube.dataset.related.fingerprints import fingerprints
+from woodencube.dataset.related.policy import find_related
 from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import SplitsRecord, read_splits
 from woodencube.dataset.store import Dataset
 from woodencube.dataset.table import BoxTable
+from woodencube.dataset.tile_grid import padded, tile_corners
 from woodencube.dataset.tile_names import MOST_SCALE, TilePlace
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import box_to_quad, clip_to_image, envelope, untangled, xyxy_to_quad
@@ -26,8 +28,12 @@ from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.overlap import intersection_area, rotated_nms
 from woodencube.geometry.raster import Raster
 
-_PADDING_RGB = (124, 116, 104)
-_LEAST_SHARE, _CUT = 0.7, 2
+_PADDING_RGB = (124, 116, 104)  # ImageNet's mean, as MMRotate pads
+_LEAST_SHARE = 0.7  # of an object, for a tile to keep its label, as in DOTA_devkit
+_CUT = 2  # DOTA_devkit's difficulty for an object that the tile cuts
+_MOST_SIZE_PX = 16_384  # such a tile takes 0.8 GB
+_LEAST_SCALE = 0.01  # the largest image is then 320 pixels long
+_LEAST_AREA_PX2 = 1e-6  # below this, an object's area is rounding error
 
 
 @dataclass(frozen=True)
@@ -37,17 +43,18 @@ class Tiling:
     scales: tuple[float, ...] = (1,)
 
     def __post_init__(self) -> None:
-        if not 0 <= self.overlap < self.size <= 16_384:
-            raise WoodenCubeError("The overlap must be less than the tile's size, and that at most 16384.")
-        if not all(0.01 <= scale <= MOST_SCALE and float(f"{scale:g}") == scale for scale in self.scales):
-            raise WoodenCubeError(f"Scales lie between 0.01 and {MOST_SCALE}, with at most six digits.")
+        if not 0 <= self.overlap < self.size <= _MOST_SIZE_PX:
+            raise WoodenCubeError(f"The overlap must be less than the tile's size, and that at most {_MOST_SIZE_PX}.")
+        if not all(_LEAST_SCALE <= scale <= MOST_SCALE and float(f"{scale:g}") == scale for scale in self.scales):
+            raise WoodenCubeError(f"Scales lie between {_LEAST_SCALE} and {MOST_SCALE}, with at most six digits.")
 
     def places(self, stem: str, width: int, height: int) -> Iterator[TilePlace]:
-        """Tiles that cover every pixel. The last of a row or column is shifted back to the border."""
+        """The tiles of an image, at each scale."""
+        step = self.size - self.overlap
         for scale in dict.fromkeys(self.scales):
-            lasts = (max(math.ceil(side * scale) - self.size, 0) for side in (width, height))
-            lefts, tops = ([*range(0, last, self.size - self.overlap), last] for last in lasts)
-            yield from (TilePlace(stem, scale, left, top) for top in tops for left in lefts)
+            scaled = math.ceil(width * scale), math.ceil(height * scale)
+            for left, top in tile_corners(scaled, (self.size, self.size), (step, step)):
+                yield TilePlace(stem, scale, left, top)
 
     def cut(self, image: Rgb, place: TilePlace) -> Rgb:
         """A tile's pixels, padded where the image ends."""
@@ -59,9 +66,7 @@ class Tiling:
         if place.scale < 1:  # against aliasing
             pixels = np.asarray(cv2.GaussianBlur(pixels, (0, 0), (1 / place.scale - 1) / 2), np.uint8)
         values = Raster(pixels, np.array([x0, y0, x1, y1], float)).resampled(xyxy, 1 / place.scale).values
-        tile = np.full((self.size, self.size, 3), _PADDING_RGB, np.uint8)
-        tile[: values.shape[0], : values.shape[1]] = values
-        return tile
+        return padded(values.astype(np.uint8), (self.size, self.size), _PADDING_RGB)
 
     def shares_inside(self, quads: Floats, place: TilePlace, image_shape: tuple[int, ...]) -> Floats:
         """How much of each object the tile holds, of what the whole image holds. A flat object goes by its centre."""
@@ -74,7 +79,7 @@ class Tiling:
         centres = quads[near].mean(axis=1)
         centred = ((centres >= window[:2]) & (centres <= window[2:])).all(axis=1)
         shares = np.zeros(len(quads))
-        shares[near] = np.where(whole > 1e-6, inside / np.maximum(whole, 1e-6), centred)
+        shares[near] = np.where(whole > _LEAST_AREA_PX2, inside / np.maximum(whole, _LEAST_AREA_PX2), centred)
         return shares
 
 
@@ -91,8 +96,11 @@ class Tiler:
         finish_correction(source)
         self._source, self._target, self._tiling = source, target, tiling
         self._tiles: dict[str, list[str]] = {}
+        self._paths: list[Path] = []
         self.lost: dict[str, int] = {}
         """For each image that has some, the objects that no tile holds."""
+        self.unmoved: list[str] = []
+        """The images whose tiles keep an earlier split, which is not the image's own."""
 
     @property
     def tiles(self) -> int:
@@ -118,20 +126,37 @@ class Tiler:
                 write_new(self._target.label_path(place.stem), text.encode())
             stems.append(place.stem)
         self._tiles[path.stem] = stems
+        self._paths.append(path)
         if not held.all():
             self.lost[path.stem] = int((~held).sum())
 
     def finish(self) -> None:
-        """Hand each image's split and scene on to its tiles."""
-        splits = {stem_key(stem): split for stem, split in read_splits(self._source.root).items()}
-        related = families(self._tiles, recorded_groups(self._source.root, self._tiles).values())
+        """Hand each image's split, family and digest on to its tiles.
+
+        Tiles that have a split keep it, since a detector may have trained on them, and new tiles join them.
+        """
+        recorded = read_splits(self._source.root)
+        splits = {stem_key(stem): split for stem, split in recorded.items()}
+        families = find_related(self._source.root, self._paths).families(recorded, join_certain=True)
+        originals = {
+            path.stem: each.original for path, each in zip(self._paths, fingerprints(self._paths), strict=True)
+        }
         with self._target.lock:
             record = SplitsRecord.of(self._target.root)
-            for family in related:
+            places = {stem: TilePlace.parse(stem) for stem in record.splits}
+            earlier = {stem_key(place.source): record.splits[stem] for stem, place in places.items() if place}
+            origins = record.origins or {}
+            for family in families:
+                of_family = next((earlier[key] for key in map(stem_key, family) if key in earlier), None)
                 for stem in family:
-                    record.groups |= dict.fromkeys(self._tiles[stem], family[0])
-                    if split := splits.get(stem_key(stem)):
-                        record.splits |= dict.fromkeys(self._tiles[stem], split)
+                    tiles, own = self._tiles[stem], splits.get(stem_key(stem))
+                    record.groups |= dict.fromkeys(tiles, family[0])
+                    origins |= dict.fromkeys(tiles, originals[stem])
+                    if split := earlier.get(stem_key(stem)) or of_family or own:
+                        record.splits |= {tile: record.splits.get(tile, split) for tile in tiles}
+                    if own and own != split:
+                        self.unmoved.append(stem)
+            record.origins = origins or None
             record.save_in(self._target.root)
 
 

@@ -1,6 +1,5 @@
 """All that is needed to use a network, besides its weights. Checkpoints and ONNX exports both carry it."""
 
-import math
 from typing import Annotated
 
 import cv2
@@ -8,12 +7,14 @@ import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 from woodencube.dataset.records import Versioned
+from woodencube.dataset.tile_grid import tile_corners
 from woodencube.geometry.arrays import Rgb
 
 GREY = 114
 """What the network sees beyond the image."""
 MOST_SIZE_PX = 4096
-_MUCH_LARGER = 1.5
+"""Of a network's input, so that a damaged card cannot ask for all the memory."""
+_MUCH_LARGER = 1.5  # times the training images' size. Up to here, the zoom of the augmentation covers the difference
 _Side = Annotated[int, Field(gt=0, le=MOST_SIZE_PX)]
 
 
@@ -36,13 +37,9 @@ class Framing(BaseModel, frozen=True, extra="forbid"):
         return [usual, self.scales] if self.scales[0] > _MUCH_LARGER * usual[0] else [usual]
 
     def corners(self, width: int, height: int) -> list[tuple[int, int]]:
-        """The top left of each tile of a scaled image."""
-
-        def starts(length: int, side: int) -> list[int]:
-            spare, step = max(length - side, 0), max(side - self.overlap_px, side // 2)
-            return [round(each) for each in np.linspace(0, spare, math.ceil(spare / step) + 1)]
-
-        return [(x, y) for y in starts(height, self.input_px[1]) for x in starts(width, self.input_px[0])]
+        """The top left of each tile of a scaled image. Tiles overlap by half at most."""
+        across, down = (max(side - self.overlap_px, side // 2, 1) for side in self.input_px)
+        return tile_corners((width, height), self.input_px, (across, down))
 
 
 class Card(Versioned):

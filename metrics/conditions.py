@@ -10,7 +10,7 @@ from woodencube.dataset.folders import stem_key
 from woodencube.dataset.scenes.recorded import read_scenes
 from woodencube.geometry.arrays import Bools, Floats
 
-_MOST_LEVELS, _BINS = 8, 4
+_MOST_LEVELS, _BINS = 8, 4  # more values than fit a short table are put into ranges
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from woodencube.dataset.folders import stem_key
+from woodencube.dataset.results import Overlap
 from woodencube.dataset.table import BoxTable
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.errors import WoodenCubeError
@@ -13,7 +15,7 @@ from woodencube.metrics.matching import match
 from woodencube.metrics.precision import ApRule, average_precision, precision_recall
 
 _IOU_TESTS = [f"map{percent}" for percent in range(50, 100, 5)]
-_CUBE_THRESHOLD = 0.7
+_CUBE_THRESHOLD = 0.7  # the WoodenCube paper's, for Cube-mAP
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,28 @@ HEADINGS = (
 
 
 class Evaluation:
-    """Matches once, then scores any class or set of images. ``mm_per_px`` has a value or NaN for each true image."""
+    """Matches once, then scores any class or set of images. ``mm_per_px`` has a value or NaN for each true image.
+
+    ``overlap`` names the images that the detector was trained on, if that is known.
+    """
 
     def __init__(
-        self, truth: BoxTable, predictions: BoxTable, rules: Rules | None = None, mm_per_px: Floats | None = None
+        self,
+        truth: BoxTable,
+        predictions: BoxTable,
+        rules: Rules | None = None,
+        mm_per_px: Floats | None = None,
+        overlap: Overlap | None = None,
     ) -> None:
         self.truth, self.rules = truth, rules or Rules()
         self.found, self.notes = align(truth, predictions)
+        self.trained_on = len({*map(stem_key, overlap.stems)} & {*map(stem_key, truth.stems)}) if overlap else None
+        if overlap and self.trained_on:
+            what = "images with the names of " if overlap.by_name else ""
+            self.notes.append(
+                f"It was trained on {what}{self.trained_on} of these {len(truth.stems)} images, so its scores are too "
+                "high. Score a split that it has not seen, or train it again after splitting."
+            )
         scales = np.full(len(truth.stems), np.nan) if mm_per_px is None else mm_per_px
         if self.rules.centre_mm is not None and np.isnan(scales).any():
             stem = truth.stems[np.isnan(scales).argmax()]
@@ -114,6 +131,8 @@ class Evaluation:
     def as_json(self) -> dict[str, Any]:
         overall, per_class = self.scores()
         return asdict(overall) | {
+            "images": len(self.truth.stems),
+            "trained_on": self.trained_on,
             "per_class": {name: asdict(each) for name, each in per_class.items()},
             "notes": self.notes,
         }

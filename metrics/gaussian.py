@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from woodencube.geometry.arrays import Floats
 
-_LEAST_SIDE_PX = 1e-3
+_LEAST_SIDE_PX = 1e-3  # so that a flat box still has a Gaussian
 
 
 def prob_iou(a: ArrayLike, b: ArrayLike) -> Floats:

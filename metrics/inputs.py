@@ -14,6 +14,8 @@ from woodencube.dataset.table import BoxTable, label_files, read_table
 from woodencube.geometry.arrays import Ints
 from woodencube.geometry.errors import WoodenCubeError
 
+_MOST_NAMED = 5  # so that a note fits on a line
+
 
 def read_truth(folder: Path, split: Split | None = None, splits: dict[str, Split] | None = None) -> BoxTable:
     """The labels of a dataset or of a folder of DOTA files, or those of one split: of ``splits``, or of its own."""
@@ -97,4 +99,5 @@ def _strangers(what: str, column: Ints, places: Ints, names: list[str], true_nam
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    more = len(names) - _MOST_NAMED
+    return ", ".join(map(repr, names[:_MOST_NAMED])) + (f" and {more} more" if more > 0 else "")

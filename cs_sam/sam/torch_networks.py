@@ -1,6 +1,5 @@
 """SAM and SAM 2 in PyTorch, on any device."""
 
-import os
 import pickle
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -12,6 +11,7 @@ from torch import Tensor
 from woodencube.cs_sam.sam.networks import NATIVE_INPUT_PX, Array, Features
 from woodencube.cs_sam.sam.weights import SAM2_TYPES
 from woodencube.geometry.errors import ModelError
+from woodencube.geometry.torch_device import choose_device as choose_device
 
 
 class _TorchNetwork(ABC):
@@ -121,14 +121,3 @@ def load_model(folder: Path, input_px: int) -> Any:
         model.prompt_encoder.image_embedding_size = (input_px // 16,) * 2
         model.backbone_feature_sizes = [(input_px // stride,) * 2 for stride in (4, 8, 16)]
     return model.eval()
-
-
-def choose_device(name: str | None) -> torch.device:
-    if name is None:
-        if torch.cuda.is_available():
-            return torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
-        name = "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise ModelError(f"The device {name} cannot be used: {str(error).splitlines()[0]}") from error

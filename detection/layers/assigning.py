@@ -10,7 +10,7 @@ from woodencube.detection.layers.boxes import boxes_of, cell_centres, in_frame
 from woodencube.detection.layers.overlaps import all_ious
 
 BACKGROUND, IGNORED = -1, -2
-_OBJECTS_AT_ONCE = 32
+_OBJECTS_AT_ONCE = 32  # each is compared with every anchor, so this bounds the memory
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from woodencube.detection.layers.boxes import boxes_of, corners, in_frame, nearest_spelling, turned, upright
 
-_MOST_LOG_RATIO = math.log(1000 / 16)
+_MOST_LOG_RATIO = math.log(1000 / 16)  # Faster R-CNN's bound, so that an untrained head cannot overflow
 
 
 class Coder(Protocol):

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from woodencube.detection.layers.boxes import corners, in_frame, xyxy
 
-_PAIRS_AT_ONCE = 100_000
+_PAIRS_AT_ONCE = 100_000  # which bounds the memory
 
 
 def rotated_iou(a: Tensor, b: Tensor) -> Tensor:

@@ -13,7 +13,9 @@ from woodencube.detection.layers.convolutions import output, rows_of
 from woodencube.detection.layers.overlaps import survivors
 from woodencube.detection.layers.sampling import POOLED, Cells, roi_align
 
+# These are the values of Faster R-CNN with a feature pyramid, which the papers keep.
 _ANCHOR_STRIDES, _ANCHORS_DRAWN = (8,), 256
+_POSITIVE_ANCHOR_SHARE, _POSITIVE_REGION_SHARE, _POSITIVE_REGION_IOU = 0.5, 0.25, 0.5
 _MATCH_ANCHORS = ByOverlap(0.7, 0.3, rotated=False, least_best=0.3)
 
 
@@ -56,7 +58,7 @@ class Proposer(nn.Module):
         presence, box = [], []
         for image, truth in enumerate(truths):
             owners = _MATCH_ANCHORS(references, truth)
-            rows = drawn(owners, _ANCHORS_DRAWN, 0.5)
+            rows = drawn(owners, _ANCHORS_DRAWN, _POSITIVE_ANCHOR_SHARE)
             present = owners[rows] >= 0
             presence.append(
                 functional.binary_cross_entropy_with_logits(logits[image, rows], present.float(), reduction="sum")
@@ -81,7 +83,7 @@ class Regions:
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson(Regions):
+class SampledRegions(Regions):
     """Regions to learn from. ``true_boxes`` and ``kinds`` are of those that are ``positive``."""
 
     positive: Tensor
@@ -89,15 +91,15 @@ class Lesson(Regions):
     kinds: Tensor
 
     @classmethod
-    def draw(cls, regions: Regions, truths: list[Truth], count: int, *, rotated: bool) -> "Lesson":
+    def draw(cls, regions: Regions, truths: list[Truth], count: int, *, rotated: bool) -> "SampledRegions":
         """``count`` from each image, among its regions and its true boxes."""
         parts = []
         for image, truth in enumerate(truths):
             boxes = torch.cat(
                 [regions.boxes[regions.images == image], truth.boxes if rotated else upright(truth.boxes)]
             )
-            owners = ByOverlap(0.5, 0.5, rotated)(boxes, truth)
-            rows = drawn(owners, count, 0.25)
+            owners = ByOverlap(_POSITIVE_REGION_IOU, _POSITIVE_REGION_IOU, rotated)(boxes, truth)
+            rows = drawn(owners, count, _POSITIVE_REGION_SHARE)
             positive = owners[rows] >= 0
             parts.append((boxes[rows], torch.full_like(rows, image), positive, *truth.of(owners[rows[positive]])))
         return cls(*map(torch.cat, zip(*parts, strict=True)))

@@ -9,7 +9,8 @@ from woodencube.detection.layers.boxes import points_in
 from woodencube.detection.layers.convolutions import rows_of
 
 POOLED = 7
-_FINEST_PX = 56
+"""The bins along each side of a region, as in Faster R-CNN."""
+_FINEST_PX = 56  # a region under twice this size is pooled from the finest level, as in MMRotate
 
 
 class Cells:

@@ -10,7 +10,7 @@ from woodencube.detection.layers.boxes import best_rows, corners
 from woodencube.detection.layers.coders import Coder
 from woodencube.detection.layers.convolutions import output, rows_of
 
-_MOST_CANDIDATES = 4000
+_MOST_CANDIDATES = 4000  # of an input: twice as many as are kept after scoring
 
 
 class Towers(nn.Module):

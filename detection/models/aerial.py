@@ -17,7 +17,8 @@ from woodencube.detection.layers.overlaps import prob_iou
 from woodencube.detection.layers.towers import likeliest
 from woodencube.detection.models.base import Losses, Model
 
-_STRIDES, _BINS, _POINTS_AN_OBJECT = (8, 16, 32), 16, 10
+_STRIDES, _BINS, _POINTS_AN_OBJECT = (8, 16, 32), 16, 10  # YOLOv8's
+_BOX_WEIGHT, _CLASS_WEIGHT, _DISTRIBUTION_WEIGHT = 7.5, 0.5, 1.5  # of the losses, also YOLOv8's
 
 
 class Aerial(Model):
@@ -68,9 +69,11 @@ class Aerial(Model):
         spread = -((1 - gaps.abs()).relu() * sides[positive].log_softmax(dim=-1)).sum(dim=-1).mean(dim=-1)
         total = merit.sum().clamp(min=1)
         return {
-            "box": 7.5 * (merit[positive] * (1 - prob_iou(boxes[positive], true_boxes[positive]))).sum() / total,
-            "class": 0.5 * misjudged.sum() / total,
-            "distribution": 1.5 * (merit[positive] * spread).sum() / total,
+            "box": _BOX_WEIGHT
+            * (merit[positive] * (1 - prob_iou(boxes[positive], true_boxes[positive]))).sum()
+            / total,
+            "class": _CLASS_WEIGHT * misjudged.sum() / total,
+            "distribution": _DISTRIBUTION_WEIGHT * (merit[positive] * spread).sum() / total,
         }
 
     def _predict(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:

@@ -1,14 +1,12 @@
 """What training and detection ask of every model."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
 from woodencube.detection.layers.assigning import Truth
-
-if TYPE_CHECKING:
-    from woodencube.detection.models.refiner import Refiner
+from woodencube.detection.models.refiner import Refiner
 
 Losses = dict[str, Tensor]
 
@@ -19,7 +17,7 @@ class Model(nn.Module, ABC):
     learning_rate: ClassVar[float] = 1e-3
     batch: ClassVar[int] = 2
     nms_iou: ClassVar[float] = 0.1
-    refiner: "Refiner | None"
+    refiner: Refiner | None
 
     def __init__(self) -> None:
         super().__init__()

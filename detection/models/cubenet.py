@@ -19,7 +19,9 @@ from woodencube.detection.models.refiner import Refiner
 _STRIDE, _USUAL_PX, _CODE = 8, 48, 7
 _CODE_WEIGHTS = (4, 4, 3, 2, 2, 1, 1)
 _WIDE, _NARROW = 64, 32
-_LEAST_HEAT = 0.2
+_LEAST_HEAT = 0.2  # a cell that is less central does not learn its object's box or class
+_SPREADS_A_SIDE = 6  # of an object's Gaussian, which so fades out at its outline
+_CELLS_A_CANDIDATE = 12  # a peak is the highest of 3 x 3 cells, so few more than this can be found
 
 
 def encode(boxes: Tensor, points: Tensor) -> Tensor:
@@ -60,7 +62,9 @@ class CubeNet(Model):
         presence, codes, kinds, points = self._maps(images)
         peaks = rows_of(presence.sigmoid() * (presence >= functional.max_pool2d(presence, 3, 1, 1)))
         points = points.expand(len(images), -1, -1)
-        peaks, codes, kinds, points = best_rows(peaks[..., 0], peaks.shape[1] // 12, peaks, codes, kinds, points)
+        peaks, codes, kinds, points = best_rows(
+            peaks[..., 0], peaks.shape[1] // _CELLS_A_CANDIDATE, peaks, codes, kinds, points
+        )
         return corners(decode(codes, points)), peaks * kinds.softmax(dim=-1)
 
     def losses(self, images: Tensor, truths: list[Truth]) -> Losses:
@@ -94,7 +98,7 @@ def _targets(truth: Truth, points: Tensor) -> tuple[Tensor, ...]:
     if not len(truth.kinds):
         nothing = points.new_zeros(len(points))
         return nothing, beyond, nothing, points.new_ones(len(points), 5), nothing.long()
-    spreads = (truth.boxes[:, None, 2:4] / 6).clamp(min=_STRIDE / 3)
+    spreads = (truth.boxes[:, None, 2:4] / _SPREADS_A_SIDE).clamp(min=_STRIDE / 3)
     distances = (in_frame(points, truth.boxes[:, None]) / spreads).square().sum(dim=-1)
     least, owners = (distances - distances.amin(dim=1, keepdim=True)).min(dim=0)
     heat = (-least.clamp(max=40) / 2).exp()

@@ -15,7 +15,8 @@ from woodencube.detection.layers.pyramid import Pyramid
 from woodencube.detection.layers.towers import Towers, focal_loss, likeliest
 from woodencube.detection.models.base import Losses, Model
 
-_REACHES_PX, _NEAR_STRIDES = (0, 64, 128, 256, 512, math.inf), 1.5
+_REACHES_PX = (0, 64, 128, 256, 512, math.inf)  # FCOS's bounds of each level's farthest side
+_NEAR_STRIDES = 1.5  # FCOS's radius round a centre, in which points answer for the object
 
 
 class RotatedFcos(Model):

@@ -7,7 +7,7 @@ from woodencube.detection.layers.assigning import Truth
 from woodencube.detection.layers.backbones import Backbone
 from woodencube.detection.layers.boxes import corners
 from woodencube.detection.layers.coders import Deltas, decode_glides, encode_glides
-from woodencube.detection.layers.regions import Lesson, RegionHead, Regions
+from woodencube.detection.layers.regions import RegionHead, Regions, SampledRegions
 from woodencube.detection.layers.sampling import Cells
 from woodencube.detection.models.base import Losses
 from woodencube.detection.models.two_stage import SPREADS, TwoStage
@@ -29,12 +29,12 @@ class GlidingVertex(TwoStage):
         ), logits
 
     def region_losses(self, cells: Cells, regions: Regions, truths: list[Truth], count: int) -> Losses:
-        lesson = Lesson.draw(regions, truths, count, rotated=False)
-        logits, codes = self.head(cells, lesson)
-        glides, wanted = codes[lesson.positive, 4:].sigmoid(), encode_glides(lesson.true_boxes)
+        sampled = SampledRegions.draw(regions, truths, count, rotated=False)
+        logits, codes = self.head(cells, sampled)
+        glides, wanted = codes[sampled.positive, 4:].sigmoid(), encode_glides(sampled.true_boxes)
         return {
-            "class": lesson.class_loss(logits),
-            "box": lesson.box_loss(codes[lesson.positive, :4], _CODER),
-            "glides": lesson.code_loss(glides[:, :4], wanted[:, :4], beta=1 / 3),
-            "ratio": 16 * lesson.code_loss(glides[:, 4], wanted[:, 4], beta=1 / 3),
+            "class": sampled.class_loss(logits),
+            "box": sampled.box_loss(codes[sampled.positive, :4], _CODER),
+            "glides": sampled.code_loss(glides[:, :4], wanted[:, :4], beta=1 / 3),
+            "ratio": 16 * sampled.code_loss(glides[:, 4], wanted[:, 4], beta=1 / 3),
         }

@@ -8,7 +8,7 @@ from woodencube.detection.layers.assigning import Truth
 from woodencube.detection.layers.backbones import Backbone
 from woodencube.detection.layers.boxes import corners
 from woodencube.detection.layers.coders import Deltas, Midpoints
-from woodencube.detection.layers.regions import Lesson, RegionHead, Regions
+from woodencube.detection.layers.regions import RegionHead, Regions, SampledRegions
 from woodencube.detection.layers.sampling import Cells
 from woodencube.detection.models.base import Losses
 from woodencube.detection.models.two_stage import SPREADS, TwoStage
@@ -24,9 +24,9 @@ class _OneHead(TwoStage):
         return corners(self.coder.decode(codes, regions.boxes)), logits
 
     def region_losses(self, cells: Cells, regions: Regions, truths: list[Truth], count: int) -> Losses:
-        lesson = Lesson.draw(regions, truths, count, rotated=self.rotated)
-        logits, codes = self.head(cells, lesson)
-        return {"class": lesson.class_loss(logits), "box": lesson.box_loss(codes[lesson.positive], self.coder)}
+        sampled = SampledRegions.draw(regions, truths, count, rotated=self.rotated)
+        logits, codes = self.head(cells, sampled)
+        return {"class": sampled.class_loss(logits), "box": sampled.box_loss(codes[sampled.positive], self.coder)}
 
 
 class RotatedFasterRcnn(_OneHead):

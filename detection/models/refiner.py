@@ -9,11 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from woodencube.detection.layers.convolutions import Conv, doubled, output
-from woodencube.detection.models.base import Losses
 from woodencube.detection.runtime.patches import BOX_PX, PATCH_PX
 
 _WIDTHS = (16, 48, 80, 96)
-_BAND, _VOTE_UNIT = 0.16, 0.05
+_BAND = 0.16  # of the box: cells this near a side vote for it, which is as far as the patch's margin reaches
+_VOTE_UNIT = 0.05  # of the box, for an output of 1: about the first stage's error
+_MOST_SLOPE = 0.7  # of a side, so that two neighbouring sides always meet
+_CORNER_WEIGHT, _VOTE_WEIGHT = 40, 10  # errors are hundredths of the box, and these bring them near the class loss
 _OUTWARDS = torch.tensor([[0.0, -1], [1, 0], [0, 1], [-1, 0]])  # of the sides from corner 0 to 1, 1 to 2, ...
 
 
@@ -53,21 +55,21 @@ class Refiner(nn.Module):
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         """Corners (N, 4, 2) in the unit frame and class logits (N, C), of 8-bit patches (N, H, W, 3)."""
-        votes, weights, logits = self._look(patches)
+        votes, weights, logits = self._votes_of(patches)
         return self._corners(votes, weights), logits
 
-    def losses(self, patches: Tensor, true_corners: Tensor, kinds: Tensor) -> Losses:
-        votes, weights, logits = self._look(patches)
+    def losses(self, patches: Tensor, true_corners: Tensor, kinds: Tensor) -> dict[str, Tensor]:
+        votes, weights, logits = self._votes_of(patches)
         starts, ends = (_facing(each[:, :, None], self.outwards) for each in (true_corners, true_corners.roll(-1, 1)))
         lines = starts[1] + (self.along - starts[0]) * (ends[1] - starts[1]) / (ends[0] - starts[0]).clamp(min=0.1)
         heeded = weights.detach() + self.barred.softmax(dim=-1) / 4  # every vote learns a little
         errors = (self._corners(votes, weights) - true_corners).abs().mean()
         return {
-            "sides": 40 * errors + 10 * (heeded * (votes - lines).abs()).sum(dim=-1).mean(),
+            "sides": _CORNER_WEIGHT * errors + _VOTE_WEIGHT * (heeded * (votes - lines).abs()).sum(dim=-1).mean(),
             "close-up class": functional.cross_entropy(logits, kinds, label_smoothing=0.05),
         }
 
-    def _look(self, patches: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _votes_of(self, patches: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pixels = patches.permute(0, 3, 1, 2).float()
         pixels = pixels - pixels.mean(dim=(2, 3), keepdim=True)
         maps = [pixels / (pixels.abs().mean(dim=(1, 2, 3), keepdim=True) + 2)]
@@ -85,7 +87,7 @@ class Refiner(nn.Module):
         middle, level = ((weights * each).sum(dim=-1, keepdim=True) for each in (self.along, votes))
         levers = weights * (self.along - middle)
         spread = (levers * (self.along - middle)).sum(dim=-1, keepdim=True) + 1e-3
-        slope = ((levers * (votes - level)).sum(dim=-1, keepdim=True) / spread).clamp(-0.7, 0.7)
+        slope = ((levers * (votes - level)).sum(dim=-1, keepdim=True) / spread).clamp(-_MOST_SLOPE, _MOST_SLOPE)
         offset, before = level - slope * middle, [3, 0, 1, 2]
         # A corner starts one side and ends the one before, whose ``across`` is this side's ``-along``.
         along = -(offset[:, before] + slope[:, before] * offset) / (1 + slope[:, before] * slope)

@@ -8,7 +8,7 @@ from woodencube.detection.layers.assigning import Truth
 from woodencube.detection.layers.backbones import Backbone
 from woodencube.detection.layers.boxes import corners
 from woodencube.detection.layers.coders import Deltas
-from woodencube.detection.layers.regions import Lesson, RegionHead, Regions
+from woodencube.detection.layers.regions import RegionHead, Regions, SampledRegions
 from woodencube.detection.layers.sampling import Cells
 from woodencube.detection.models.base import Losses
 from woodencube.detection.models.two_stage import SPREADS, TwoStage
@@ -30,10 +30,10 @@ class RoiTransformer(TwoStage):
         return corners(_SECOND.decode(_of_class(codes, logits[:, :-1].argmax(dim=1)), turned.boxes)), logits
 
     def region_losses(self, cells: Cells, regions: Regions, truths: list[Truth], count: int) -> Losses:
-        first = Lesson.draw(regions, truths, count, rotated=False)
+        first = SampledRegions.draw(regions, truths, count, rotated=False)
         first_logits, first_codes = self.first(cells, first)
         turned = Regions(_FIRST.decode(first_codes.detach(), first.boxes), first.images)
-        second = Lesson.draw(turned, truths, count, rotated=True)
+        second = SampledRegions.draw(turned, truths, count, rotated=True)
         logits, codes = self.second(cells, second)
         return {
             "first class": first.class_loss(first_logits),

@@ -13,7 +13,9 @@ from woodencube.detection.layers.sampling import Cells
 from woodencube.detection.models.base import Losses, Model
 
 SPREADS = (0.1, 0.1, 0.2, 0.2, 0.1)
-_DRAWN = 512
+"""What the second stage's codes are divided by, as in MMRotate."""
+_DRAWN = 512  # regions of an image to learn from, as in Faster R-CNN
+_LEAST_AREA_SHARE = 0.25  # of a 1024 x 1024 input. A smaller one may show as many objects, so it gets as many regions
 
 
 class TwoStage(Model):
@@ -48,4 +50,4 @@ class TwoStage(Model):
 
 
 def _in_proportion(count: int, images: Tensor) -> int:
-    return round(count * max(images.shape[1] * images.shape[2] / 1024**2, 0.25))
+    return round(count * max(images.shape[1] * images.shape[2] / 1024**2, _LEAST_AREA_SHARE))

@@ -8,7 +8,7 @@ from woodencube.geometry.overlap import rotated_nms
 
 SURE = 0.5
 """The least score of a detection that is drawn, grasped or used as a prompt."""
-_SAME_OBJECT_IOU = 0.5
+_SAME_OBJECT_IOU = 0.5  # as in scoring, where two such boxes would claim one object
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,20 +3,26 @@
 from pathlib import Path
 from typing import Protocol, Self
 
-import cv2
 import numpy as np
 
 from woodencube.dataset.images import as_rgb
+from woodencube.dataset.tile_grid import padded
 from woodencube.detection.card import GREY, Card, rescaled
+from woodencube.detection.runs import TrainedOn
 from woodencube.detection.runtime.detections import Detections
 from woodencube.detection.runtime.patches import cut_patch, frames_of, to_image
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.errors import ModelError
 from woodencube.geometry.overlap import rotated_nms
 
-_LEAST_SCORE, _LEAST_TO_REFINE, _LEAST_RUNNER_UP = 0.05, 0.2, 0.005
-_MOST_IN_A_TILE, _PATCHES_AT_ONCE = 2000, 128
-_FIRST_LOOK_SHARE = 0.35  # of the evidence on an object's class; the close-up has the rest
+_LEAST_SCORE = 0.05  # of a candidate, as in MMRotate's evaluation
+_LEAST_TO_REFINE = 0.2  # a less likely candidate is seldom an object, and not worth a close-up's time
+_LEAST_RUNNER_UP = 0.005  # the score of an object's other classes, which only average precision has a use for
+_MOST_IN_A_TILE = 2000  # detections, as in MMRotate's evaluation
+_PATCHES_AT_ONCE = 128  # which bounds the refiner's memory
+_FIRST_STAGE_SHARE = 0.35  # of the evidence on an object's class; the close-up has the rest
+_EVIDENCE_GAIN = 1.5  # two stages say more than one, but less than two that were independent
+_MARGIN_SHARE = 0.4  # of the overlap, left to the next tile. Under a half, so that no centre falls between two tiles
 
 
 class Network(Protocol):
@@ -28,10 +34,10 @@ class Network(Protocol):
 
 
 class Detector:
-    """A trained detector."""
+    """A trained detector. ``trained_on`` is None if nothing says what it was trained on."""
 
-    def __init__(self, card: Card, network: Network) -> None:
-        self.card, self.network = card, network
+    def __init__(self, card: Card, network: Network, trained_on: TrainedOn | None = None) -> None:
+        self.card, self.network, self.trained_on = card, network, trained_on
 
     @classmethod
     def load(cls, path: str | Path, device: str | None = None) -> Self:
@@ -56,14 +62,11 @@ class Detector:
 
     def tiles(self, scaled: Rgb) -> list[tuple[tuple[int, int], Rgb]]:
         """The network's inputs for a scaled image, each with its top left corner."""
-        (width, height), tiles = self.card.framing.input_px, []
-        for x, y in self.card.framing.corners(*scaled.shape[1::-1]):
-            part = scaled[y : y + height, x : x + width]
-            spare = (0, height - part.shape[0], 0, width - part.shape[1])
-            tiles.append(
-                ((x, y), np.asarray(cv2.copyMakeBorder(part, *spare, cv2.BORDER_CONSTANT, value=(GREY,) * 3), np.uint8))
-            )
-        return tiles
+        width, height = size = self.card.framing.input_px
+        return [
+            ((x, y), padded(scaled[y : y + height, x : x + width], size, (GREY, GREY, GREY)))
+            for x, y in self.card.framing.corners(*scaled.shape[1::-1])
+        ]
 
     def _search(self, image: Rgb, scales: tuple[float, ...]) -> Detections:
         parts = [part for scale in scales for part in self._candidates(image, scale)]
@@ -83,7 +86,7 @@ class Detector:
         """Each tile answers for the objects whose centres are not near a border that it shares."""
         scaled, framing, parts = rescaled(image, scale), self.card.framing, []
         size, tile_px = np.array(scaled.shape[1::-1]), np.array(framing.input_px)
-        margin = 0.4 * np.minimum(framing.overlap_px, tile_px // 2)
+        margin = _MARGIN_SHARE * np.minimum(framing.overlap_px, tile_px // 2)
         for corner, tile in self.tiles(scaled):
             quads, scores = self.network.candidates(tile)
             if not (np.isfinite(quads).all() and np.isfinite(scores).all()):
@@ -96,14 +99,14 @@ class Detector:
         return parts
 
     def _refined(self, image: Rgb, quads: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        """A closer look moves each side and has a say in the class. Whether there is an object stays as it was."""
+        """A close-up moves each side and has a say in the class. Whether there is an object stays as it was."""
         presence = scores.sum(axis=1, keepdims=True)
         likely = np.flatnonzero(presence >= _LEAST_TO_REFINE)
         for start in range(0, len(likely), _PATCHES_AT_ONCE):
             rows = likely[start : start + _PATCHES_AT_ONCE]
             frames = frames_of(quads[rows])
             corners, logits = self.network.refine(np.stack([cut_patch(image, frame) for frame in frames]))
-            evidence = _FIRST_LOOK_SHARE * np.log(scores[rows] + 1e-6) + (1 - _FIRST_LOOK_SHARE) * logits
-            odds = np.exp(1.5 * (evidence - evidence.max(axis=1, keepdims=True)))  # two looks say more than one
+            evidence = _FIRST_STAGE_SHARE * np.log(scores[rows] + 1e-6) + (1 - _FIRST_STAGE_SHARE) * logits
+            odds = np.exp(_EVIDENCE_GAIN * (evidence - evidence.max(axis=1, keepdims=True)))
             quads[rows], scores[rows] = to_image(frames, corners), presence[rows] * odds / odds.sum(axis=1)[:, None]
         return quads, scores

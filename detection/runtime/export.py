@@ -10,7 +10,7 @@ from torch import nn
 
 from woodencube.dataset.files import file_digest, write_atomic
 from woodencube.detection.runs import checkpoint_of
-from woodencube.detection.runtime.onnx_network import CARD_KEY, WEIGHTS_KEY, refiner_path
+from woodencube.detection.runtime.onnx_network import CARD_KEY, TRAINED_ON_KEY, WEIGHTS_KEY, refiner_path
 from woodencube.detection.runtime.patches import PATCH_PX
 from woodencube.detection.runtime.torch_network import open_checkpoint
 from woodencube.geometry.errors import WoodenCubeError
@@ -20,12 +20,13 @@ def export(run: Path, path: Path) -> list[Path]:
     """Returns the files written: ``path``, and the refiner beside it if the model has one."""
     if path.suffix.lower() != ".onnx":
         raise WoodenCubeError(f"{path}: the name of an export must end in .onnx")
-    card, network = open_checkpoint(run, "cpu")
+    card, network, trained_on = open_checkpoint(run, "cpu")
     weights = {WEIGHTS_KEY: file_digest(checkpoint_of(run))}
     image = torch.zeros(1, *card.framing.input_px[::-1], 3, dtype=torch.uint8)
-    files = {
-        path: _graph(network.model, image, ["image", "quads", "scores"], weights | {CARD_KEY: card.model_dump_json()})
-    }
+    notes = weights | {CARD_KEY: card.model_dump_json()}
+    if trained_on and not trained_on.by_name:
+        notes[TRAINED_ON_KEY] = " ".join(sorted(trained_on.keys))
+    files = {path: _graph(network.model, image, ["image", "quads", "scores"], notes)}
     if refiner := network.model.refiner:
         patches, any_number = torch.zeros(2, PATCH_PX, PATCH_PX, 3, dtype=torch.uint8), ({0: torch.export.Dim.DYNAMIC},)
         files[refiner_path(path)] = _graph(refiner, patches, ["patches", "corners", "logits"], weights, any_number)

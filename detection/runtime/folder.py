@@ -2,18 +2,19 @@
 
 import json
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from woodencube.dataset.detections import detection_files, refuse_other_detections, write_detections
+from woodencube.dataset.detections import detection_files, detection_path, write_detections
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import replacing, write_atomic
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import read_image, write_image
 from woodencube.dataset.plots.preview import draw_labels
+from woodencube.dataset.results import FEATURES, GRASPS, LIVE, PREVIEW, ZIP, ResultsFolder
 from woodencube.dataset.scenes.recorded import read_scenes
 from woodencube.dataset.table import BoxTable
 from woodencube.detection.runtime.detections import SURE, Detections
@@ -24,6 +25,7 @@ from woodencube.geometry.boxes import clip_to_image, envelope, grow, xyxy_to_qua
 from woodencube.geometry.errors import ModelError, WoodenCubeError
 
 _SIDE_FACES = 0.08  # a prompt holds the whole cube, and a detection only its top
+_LEAST_PROMPT_PX = 2  # a thinner box, left where the border cuts a detection, holds nothing to outline
 
 
 def found_table(found: Mapping[str, Detections], classes: list[str]) -> BoxTable:
@@ -58,7 +60,7 @@ def write_prompts(detector: Detector, paths: Iterable[Path], folder: Path) -> in
         prompts = []
         for label in detector.detect(image).sure().labels():
             xyxy = clip_to_image(grow(envelope(label.quad), _SIDE_FACES), image.shape).round(1)
-            if (xyxy[2:] - xyxy[:2]).min() >= 2:
+            if (xyxy[2:] - xyxy[:2]).min() >= _LEAST_PROMPT_PX:
                 prompts.append(replace(label, quad=xyxy_to_quad(xyxy)))
         if prompts:
             write_atomic(folder / f"{path.stem}.txt", dota.format_labels(prompts))
@@ -77,52 +79,51 @@ def recorded_viewpoints(scenes: Path) -> dict[str, Viewpoint]:
     }
 
 
-def forget_grasps(folder: Path) -> None:
-    """Before anything can fail, so that an earlier image's poses are never taken for the new one's."""
-    (folder / "grasps.json").unlink(missing_ok=True)
-
-
 @dataclass
 class Results:
-    """The folder that ``cube-detect`` fills. ``layer`` names a layer whose feature maps are drawn."""
+    """What ``cube-detect`` finds and writes. ``layer`` names a layer whose feature maps are drawn."""
 
     detector: Detector
-    folder: Path
+    out: ResultsFolder
     least_score: float = SURE
     scale: float | None = None
     preview: bool = False
     layer: str | None = None
+    zipped: bool = False
+    """Whether to write the zip for DOTA's server."""
     found: dict[str, Detections] = field(default_factory=dict)
     grasps: dict[str, list[Grasp]] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
+    _paths: list[Path] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        refuse_other_detections(self.folder, self.detector.card.classes)
+    def planned(self, paths: Sequence[Path] | None) -> list[str]:
+        """The files that may be written for these images, or with None for a live one."""
+        stems = [Path(LIVE).stem] if paths is None else [path.stem for path in paths]
+        folders = [PREVIEW] * self.preview + [FEATURES] * (self.layer is not None)
+        tasks = [detection_path(self.out.path, name).name for name in self.detector.card.classes]
+        pictures = [f"{folder}/{stem}.jpg" for folder in folders for stem in stems]
+        return [*tasks, GRASPS, *[ZIP] * self.zipped, *[LIVE] * (paths is None), *pictures]
 
     def add_file(self, path: Path, viewpoint: Viewpoint | None = None) -> None:
         """A fault fails this image alone."""
         try:
-            self.add(path.stem, read_image(path), viewpoint)
+            self._add(path.stem, read_image(path), viewpoint)
         except ModelError:
             raise
         except (WoodenCubeError, PermissionError, FileNotFoundError) as error:
             self.faults.append(str(error) if path.name in str(error) else f"{path}: {error}")
+        if path.stem in self.found:
+            self._paths.append(path)
 
-    def add(self, stem: str, image: Rgb, viewpoint: Viewpoint | None = None) -> None:
-        self.found[stem] = self.detector.detect(image, self.scale)
-        sure = self.found[stem].sure(self.least_score)
-        if self.preview:
-            write_image(self.folder / "preview" / f"{stem}.jpg", draw_detections(image, sure))
-        if self.layer is not None:
-            from woodencube.detection.runtime.features import draw_features
+    def add_live(self, image: Rgb, viewpoint: Viewpoint) -> None:
+        write_image(self.out.file(LIVE), image)
+        self._add(Path(LIVE).stem, image, viewpoint)
 
-            write_image(self.folder / "features" / f"{stem}.jpg", draw_features(self.detector, image, self.layer))
-        if viewpoint:
-            self.grasps[stem] = grasps_of(sure, image.shape, viewpoint)
-
-    def write(self, *, zipped: bool = False) -> None:
-        """The Task 1 files, ``grasps.json`` if any image had a viewpoint, and the zip for DOTA's server if asked."""
-        write_detections(self.folder, found_table(self.found, self.detector.card.classes))
+    def write(self) -> None:
+        """The Task 1 files, ``grasps.json`` if any image had a viewpoint, and the zip."""
+        trained_on = self.detector.trained_on
+        self.out.record(trained_on.among(self._paths) if trained_on else None)
+        write_detections(self.out.path, found_table(self.found, self.detector.card.classes))
         if self.grasps:
             images = {
                 stem: {
@@ -131,8 +132,22 @@ class Results:
                 }
                 for stem, grasps in self.grasps.items()
             }
-            write_atomic(self.folder / "grasps.json", json.dumps(images, indent=1) + "\n")
-        if zipped:
-            with replacing(self.folder / "Task1.zip") as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as out:
-                for path in detection_files(self.folder):
-                    out.write(path, path.name)
+            write_atomic(self.out.file(GRASPS), json.dumps(images, indent=1) + "\n")
+        if self.zipped:
+            with replacing(self.out.file(ZIP)) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+                for path in detection_files(self.out.path):
+                    archive.write(path, path.name)
+        self.out.finish()
+
+    def _add(self, stem: str, image: Rgb, viewpoint: Viewpoint | None) -> None:
+        self.found[stem] = self.detector.detect(image, self.scale)
+        sure = self.found[stem].sure(self.least_score)
+        if self.layer is not None:
+            from woodencube.detection.runtime.features import draw_features
+
+            maps = draw_features(self.detector, image, self.layer)  # first, as a wrong name should clear nothing
+            write_image(self.out.file(f"{FEATURES}/{stem}.jpg"), maps)
+        if self.preview:
+            write_image(self.out.file(f"{PREVIEW}/{stem}.jpg"), draw_detections(image, sure))
+        if viewpoint:
+            self.grasps[stem] = grasps_of(sure, image.shape, viewpoint)

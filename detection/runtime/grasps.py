@@ -13,12 +13,13 @@ from woodencube.geometry.camera import View
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Pose, Xyzabc
 
-_SIZE_TOLERANCE, _SIDE_TOLERANCE = 0.035, 0.08
+_SIZE_TOLERANCE = 0.035  # of the edge, for the mean side: under half of what one level adds at a height of 700 mm
+_SIDE_TOLERANCE = 0.08  # of the edge, for each side, which is measured less exactly than their mean
 
 
 @dataclass(frozen=True, eq=False)
 class Viewpoint:
-    """What is known when an image is taken. The calibration's ``board_z_mm`` is that of the board itself."""
+    """What is known when an image is taken. The calibration's ``board_z_mm`` is that of the table itself."""
 
     calibration: Calibration
     base_T_flange: Pose
@@ -43,7 +44,7 @@ def grasps_of(found: Detections, image_shape: tuple[int, ...], viewpoint: Viewpo
             f"The image is {image_shape[1]} x {image_shape[0]}, but the calibration is of {lens.width} x {lens.height}."
         )
     if calibration.board_z_mm is None or edge_mm is None:
-        raise WoodenCubeError("A grasp needs the board's height and the cubes' edge: give --board-z-mm and --cube-mm.")
+        raise WoodenCubeError("A grasp needs the table's height and the cubes' edge: give --board-z-mm and --cube-mm.")
     view, grasps = View(lens, calibration.base_T_camera(viewpoint.base_T_flange)), []
     heading = math.atan2(viewpoint.base_T_flange[1, 0], viewpoint.base_T_flange[0, 0])
     for quad, kind, score in zip(found.quads, found.kinds, found.scores.round(4).tolist(), strict=True):
@@ -65,7 +66,7 @@ def _top_face(quad: Floats, view: View, board_z_mm: float, edge_mm: float) -> Fl
     z_mm = board_z_mm + edge_mm
     sides_mm = _sides(view.back_project(quad, z_mm))
     if not np.isfinite(sides_mm).all() or view.position_mm[2] <= z_mm or not sides_mm.any():
-        raise WoodenCubeError("the camera does not look down on it; check the pose and the board's height")
+        raise WoodenCubeError("the camera does not look down on it; check the pose and the table's height")
     level = max(round((view.position_mm[2] - z_mm) * (1 - edge_mm / sides_mm.mean()) / edge_mm), 0)
     top_mm = view.back_project(quad, z_mm + level * edge_mm)
     misfits = _sides(top_mm) / edge_mm - 1

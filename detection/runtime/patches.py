@@ -10,7 +10,9 @@ from woodencube.detection.card import GREY
 from woodencube.geometry.arrays import Floats, Rgb
 
 PATCH_PX, BOX_PX = 64, 48
-_MOST_SAMPLES, _WIDEST_STEP_PX = 4, 1.8
+"""A patch's side, and its box's. The margin holds a side that the first stage placed badly."""
+_WIDEST_STEP_PX = 1.8  # between samples. From 2 on, bilinear sampling would skip pixels
+_MOST_SAMPLES = 4  # along each side of a patch's pixel, which bounds the time for a large box
 
 
 def frames_of(quads: Floats) -> Floats:

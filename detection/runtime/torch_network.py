@@ -8,9 +8,10 @@ from woodencube.detection.card import Card
 from woodencube.detection.checkpoints import read_checkpoint
 from woodencube.detection.models.base import Model
 from woodencube.detection.models.catalogue import build
-from woodencube.detection.runs import checkpoint_of
+from woodencube.detection.runs import TrainedOn, checkpoint_of
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.errors import ModelError
+from woodencube.geometry.torch_device import choose_device
 
 
 class TorchNetwork:
@@ -29,19 +30,12 @@ class TorchNetwork:
         return corners.cpu().numpy(), logits.cpu().numpy()
 
 
-def choose_device(name: str | None) -> torch.device:
-    """The named device, or a GPU if there is one."""
-    try:
-        return torch.zeros(1, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError) as error:
-        raise ModelError(f"The device {name} cannot be used: {str(error).splitlines()[0]}") from error
-
-
-def open_checkpoint(path: Path, device: str | None = None) -> tuple[Card, TorchNetwork]:
+def open_checkpoint(path: Path, device: str | None = None) -> tuple[Card, TorchNetwork, TrainedOn | None]:
     card, content = read_checkpoint(path := checkpoint_of(path))
     model = build(card.model, len(card.classes))
     try:
         model.load_state_dict(content["weights"])
     except (RuntimeError, TypeError) as error:
         raise ModelError(f"{path}: the weights are not those of {card.model}.") from error
-    return card, TorchNetwork(model.to(choose_device(device)))
+    network = TorchNetwork(model.to(choose_device(device, mps=False)))
+    return card, network, TrainedOn.of(path, content.get("trained_on"))

@@ -10,7 +10,15 @@ from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import box_to_quad, quad_to_box
 
 _FLIPS = np.array([[1, 1], [-1, 1], [1, -1], [-1, -1]])  # none, and the papers' three
-_ON_AN_OBJECT = 0.8
+_ON_AN_OBJECT = 0.8  # the share of crops that are placed by an object; the rest show the background too
+_OFF_CENTRE = 0.3  # of a crop's side: how far that object may be from its centre, and the centre from the border
+_MOST_MARGIN = 0.35  # of the image's side, so that the crops of a small image still differ
+_LOG_GAMMA = 0.35  # gammas from 0.7 to 1.4
+_LOG_EXPOSURES = (-0.4, 0.2)  # from 0.67 to 1.2: less upwards, where highlights would clip
+_LOG_TINT = 0.06  # of each channel: little, since colour may be what tells two classes apart
+_BOX_ERRORS = (0.01, 0.045)  # of a box's short side: the spreads of a good first stage's errors and of a poor one's
+_MOST_SPREADS = 2.2  # so that each side stays within the band in which the refiner's cells vote
+_TURN_GAIN = 1.8  # a square's turn then moves the ends of its sides about as far as its shift does
 
 
 def turning(rng: Generator, *, chance: float, mirror: bool) -> Floats:
@@ -26,8 +34,8 @@ def somewhere(rng: Generator, image: Rgb, quads: Floats, crop_px: int) -> Floats
     size = np.array(image.shape[1::-1])
     centre = rng.uniform(0, size)
     if len(quads) and rng.random() < _ON_AN_OBJECT:
-        centre = quads[rng.integers(len(quads))].mean(axis=0) + rng.uniform(-0.3, 0.3, 2) * crop_px
-    margin = np.minimum(0.3 * crop_px, 0.35 * size)
+        centre = quads[rng.integers(len(quads))].mean(axis=0) + rng.uniform(-_OFF_CENTRE, _OFF_CENTRE, 2) * crop_px
+    margin = np.minimum(_OFF_CENTRE * crop_px, _MOST_MARGIN * size)
     return np.asarray(centre.clip(margin, size - margin))
 
 
@@ -40,7 +48,8 @@ def viewed(image: Rgb, quads: Floats, linear: Floats, centre: Floats, size_px: t
 
 def relit(rng: Generator, image: Rgb) -> Rgb:
     """Under another exposure, contrast and white balance."""
-    gamma, gains = np.exp(rng.uniform(-0.35, 0.35)), np.exp(rng.uniform(-0.4, 0.2) + rng.uniform(-0.06, 0.06, 3))
+    gamma = np.exp(rng.uniform(-_LOG_GAMMA, _LOG_GAMMA))
+    gains = np.exp(rng.uniform(*_LOG_EXPOSURES) + rng.uniform(-_LOG_TINT, _LOG_TINT, 3))
     levels = 128 * (np.arange(256)[:, None] / 128) ** gamma * gains
     return np.asarray(cv2.LUT(image, levels.round().clip(0, 255).astype(np.uint8)[None]))
 
@@ -48,9 +57,9 @@ def relit(rng: Generator, image: Rgb) -> Rgb:
 def close_ups(rng: Generator, images: list[Rgb], quads: Floats, *, mirror: bool) -> tuple[Rgb, Floats]:
     """Patches round boxes that are off as a detector's are, and the true corners in each one's unit frame."""
     boxes, count = quad_to_box(quads), len(quads)
-    noise = rng.normal(size=(count, 5)).clip(-2.2, 2.2) * rng.uniform(0.01, 0.045, (count, 1))
+    noise = rng.normal(size=(count, 5)).clip(-_MOST_SPREADS, _MOST_SPREADS) * rng.uniform(*_BOX_ERRORS, (count, 1))
     boxes[:, :2] += noise[:, :2] * boxes[:, 3:4]
-    boxes[:, 4] += 1.8 * noise[:, 4] * boxes[:, 3] / boxes[:, 2]
+    boxes[:, 4] += _TURN_GAIN * noise[:, 4] * boxes[:, 3] / boxes[:, 2]
     boxes[:, 2:4] *= np.exp(noise[:, 2:4])
     order = (rng.integers(4, size=(count, 1)) + np.arange(4) * rng.choice([1, -1 if mirror else 1], (count, 1))) % 4
     frames = frames_of(np.take_along_axis(box_to_quad(boxes), order[..., None], axis=1))

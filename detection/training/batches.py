@@ -21,7 +21,10 @@ from woodencube.detection.training.sizing import Sizing
 from woodencube.geometry.arrays import Bools, Floats, Ints, Rgb
 from woodencube.geometry.boxes import quad_to_box
 
-_PATCHES_AN_IMAGE = 8
+_PATCHES_AN_IMAGE = 8  # so that a crowded image does not fill the refiner's batch
+_FEW_PATCHES_AN_IMAGE = 4  # with fewer objects than this, each is cut twice
+_MOST_THREADS = 12  # each holds a batch in memory
+_TURNING_CHANCES = {"full": 1, "paper": 0.5, "none": 0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +66,7 @@ class Batches:
 
     def stream(self, first_step: int, rank: int = 0) -> Generator[Batch]:
         """Batches made ahead by threads; OpenCV, which does the work, lets them run side by side."""
-        threads = min(max((os.cpu_count() or 1) // 2, 1), 12)
+        threads = min(max((os.cpu_count() or 1) // 2, 1), _MOST_THREADS)
         with ThreadPoolExecutor(threads) as pool:
             ahead = deque(pool.submit(self.make, first_step + each, rank) for each in range(threads + 1))
             for step in count(first_step + threads + 1):
@@ -89,7 +92,9 @@ class Batches:
                 objects += [(detailed, quads[row], example.kinds[row]) for row in rows]
         if not objects:
             return Batch(np.stack(images), truths, None)
-        sources, quads_px, kinds = zip(*objects * (2 if len(objects) < 4 * self._size else 1), strict=True)
+        sources, quads_px, kinds = zip(
+            *objects * (2 if len(objects) < _FEW_PATCHES_AN_IMAGE * self._size else 1), strict=True
+        )
         patches, corners = augment.close_ups(rng, list(sources), np.array(quads_px), mirror=self._recipe.mirror)
         return Batch(np.stack(images), truths, (patches, corners, np.array(kinds)))
 
@@ -98,7 +103,7 @@ class Batches:
     ) -> tuple[Rgb, tuple[Floats, Ints, Floats]]:
         sizing, style = self._sizing, self._recipe.augment
         quads = example.quads * np.divide(scaled.shape[1::-1], example.size)
-        linear = augment.turning(rng, chance={"full": 1, "paper": 0.5, "none": 0}[style], mirror=self._recipe.mirror)
+        linear = augment.turning(rng, chance=_TURNING_CHANCES[style], mirror=self._recipe.mirror)
         if style == "full":
             size_px, centre = (sizing.crop_px,) * 2, augment.somewhere(rng, scaled, quads, sizing.crop_px)
             linear *= np.exp(rng.uniform(-sizing.zoom, sizing.zoom))

@@ -6,6 +6,7 @@ from pathlib import Path
 from woodencube.dataset.files import file_digest, text_digest, write_atomic
 from woodencube.dataset.images import read_image
 from woodencube.dataset.records import Versioned
+from woodencube.dataset.related.fingerprints import fingerprints
 from woodencube.detection.models.catalogue import AERIAL, FRAMEWORKS, field_of, size_of
 from woodencube.detection.runs import checkpoint_of
 from woodencube.detection.runtime.detector import Detector
@@ -36,7 +37,7 @@ TABLES = {
 
 
 class Row(Versioned):
-    """``<model>/row.json``. ``inputs`` is a digest of the weights and of the labels that they were scored on."""
+    """``<model>/row.json``. ``inputs`` is a digest of the weights, and of the images and labels scored."""
 
     inputs: str
     cells: dict[str, str]
@@ -55,7 +56,8 @@ class Comparison:
     def add(self, trainer: Trainer) -> None:
         """Score a finished training, unless that was done before, and write the table so far."""
         examples, path = trainer.examples.test or trainer.examples.val, trainer.run / "row.json"
-        inputs = text_digest(file_digest(checkpoint_of(trainer.run)) + digest_of(examples))
+        pixels = "".join(each.file for each in fingerprints([example.path for example in examples]))
+        inputs = text_digest(file_digest(checkpoint_of(trainer.run)) + digest_of(examples) + pixels)
         if not path.exists() or Row.load(path).inputs != inputs:
             detector, found, busy_s = Detector.load(trainer.run, str(trainer.accelerator.device)), [], 0.0
             for example in examples:
@@ -68,8 +70,8 @@ class Comparison:
                 "parameters (M)": f"{size.parameters / 1e6:.2f}",
                 "multiply-adds (G)": f"{size.macs / 1e9:.1f}",
                 "receptive field": str(field_of(trainer.recipe.model) or "-"),
-                "steps": str(trainer.standing.step),
-                "minutes": f"{trainer.standing.seconds / 60:.1f}",
+                "steps": str(trainer.state.step),
+                "minutes": f"{trainer.state.seconds / 60:.1f}",
                 "images a second": f"{len(examples) / busy_s:.1f}",
             }
             Row(inputs=inputs, cells=cells | score_cells(scores)).save(path)

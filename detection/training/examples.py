@@ -10,7 +10,7 @@ from woodencube.dataset.corrections import finish_correction
 from woodencube.dataset.files import text_digest
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import check_image, image_size
-from woodencube.dataset.related import alike_images, recorded_groups
+from woodencube.dataset.related.policy import find_related
 from woodencube.dataset.scenes.solutions import is_unnamed
 from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import SPLITS, Split, read_splits
@@ -20,7 +20,9 @@ from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.boxes import canonical_quad, quad_to_box
 from woodencube.geometry.errors import WoodenCubeError, refuse
 
-_LEAST_TO_SPLIT, _LEAST_SIDE_PX = 10, 0.5
+_LEAST_TO_SPLIT = 10  # images. Of fewer, a tenth is less than one
+_LEAST_TRAINING_SHARE = 0.7  # of the images. With few scenes a test split would leave less, and is not kept aside
+_LEAST_SIDE_PX = 0.5  # a thinner label is a slip of the mouse
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,27 +60,14 @@ def digest_of(examples: list[Example]) -> str:
 def gather(
     root: Path, val_root: Path | None = None, *, reviewed: bool = False, earlier: dict[str, Split] | None = None
 ) -> Examples:
-    """``earlier`` are the splits of the run that is being resumed."""
+    """``earlier`` are the splits of the run that is being resumed. They hold, whatever the dataset says by now."""
     notes: list[str] = []
     table, images = _labelled(root, reviewed, notes)
     if unnamed := [name for name in table.names if is_unnamed(name)]:
         raise WoodenCubeError(
             f"{', '.join(unnamed[:20])}: these groups have no class yet. Name them with cube-annotate name."
         )
-    recorded = read_splits(root)
-    if recorded.keys() >= set(table.stems):
-        splits = recorded
-    elif recorded:
-        splits = deal_images(root, images, table, (8, 1, 1), (earlier or {}) | recorded).splits
-    elif val_root or len(images) < _LEAST_TO_SPLIT:
-        splits = dict.fromkeys(table.stems, "train")
-    else:
-        scenes = {stem for group in recorded_groups(root, table.stems).values() for stem in group}
-        alike = alike_images([path for path in images if path.stem not in scenes])
-        splits = deal_images(root, images, table, (9, 1, 0), earlier or {}, together=alike).splits
-        how = "Scenes stay whole" if scenes else "No scenes are recorded, so near-duplicate images are kept together"
-        notes.append(f"{root} has no split, so about a tenth is kept aside for validation. {how}.")
-
+    splits = _splits(root, table, images, earlier or {}, notes, validates=not val_root)
     every = _examples(table, images, table.names, notes)
     train, val, test = ([each for each in every if splits[each.path.stem] == split] for split in SPLITS)
     if not any(len(each.kinds) for each in train):
@@ -105,6 +94,39 @@ def table_of(examples: list[Example], classes: list[str]) -> BoxTable:
     columns = (np.concatenate([getattr(each, name) for each in examples]) for name in ("kinds", "quads", "difficult"))
     kinds, quads, difficult = columns
     return BoxTable([each.path.stem for each in examples], classes, image, kinds, quads, difficult)
+
+
+def _splits(
+    root: Path, table: BoxTable, images: list[Path], earlier: dict[str, Split], notes: list[str], *, validates: bool
+) -> dict[str, Split]:
+    """An image that has no split gets the one that ``cube-dataset split`` would give it."""
+    recorded = read_splits(root)
+    if moved := sum(earlier.get(stem) == "train" != recorded.get(stem, "train") for stem in table.stems):
+        notes.append(
+            f"The run keeps the split that it began with, and so trains on {moved} of the images that {root} "
+            "now has in val or test. For the dataset's split, choose another --out."
+        )
+    splits = recorded | earlier
+    if not recorded and (not validates or len(images) < _LEAST_TO_SPLIT):
+        return dict.fromkeys(table.stems, SPLITS[0]) | earlier
+    if splits.keys() >= set(table.stems):
+        leaks = list(find_related(root, images, infer=False).leaks(splits))
+    else:
+        dealt = deal_images(find_related(root, Dataset(root).images().files.values()), table, splits)
+        notes += dealt.notes
+        splits, leaks = dealt.splits if splits else _first_split(root, table, dealt.splits, notes), dealt.leaks
+    if leaks:
+        notes.append(f"{leaks[0].title}, so scores will be too high: {leaks[0].where}. See cube-dataset check.")
+    return splits
+
+
+def _first_split(root: Path, table: BoxTable, dealt: dict[str, Split], notes: list[str]) -> dict[str, Split]:
+    tests = sum(dealt[stem] == "train" for stem in table.stems) >= _LEAST_TRAINING_SHARE * len(table.stems)
+    notes.append(
+        f"{root} has no split, so it is dealt as cube-dataset split would deal it: scenes, copies, bursts and "
+        f"near-duplicates stay whole.{'' if tests else ' There are too few of those to keep test images aside.'}"
+    )
+    return {stem: split if tests or split != "test" else "train" for stem, split in dealt.items()}
 
 
 def _labelled(root: Path, reviewed: bool, notes: list[str]) -> tuple[BoxTable, list[Path]]:

@@ -14,13 +14,17 @@ from torch import Tensor, nn
 
 from woodencube.detection.layers.assigning import Truth
 from woodencube.detection.models.base import Losses, Model
-from woodencube.detection.runtime.torch_network import choose_device
 from woodencube.detection.training.batches import Batch
 from woodencube.detection.training.muon import Muon
 from woodencube.detection.training.recipes import Recipe
+from woodencube.geometry.torch_device import choose_device
 
-_MOST_GRADIENT, _MOST_MEMORY = 35, 0.9998
-_WARM_UP_STEPS, _WARM_UP_SHARE = 500, 0.04
+_MOST_GRADIENT = 35  # its norm, as in MMRotate's schedules
+_MOST_MEMORY = 0.9998  # of the running average, which then spans 5,000 steps
+_AVERAGED_PART = 20  # until then, the average spans about the last twentieth of the steps
+_WARM_UP_STEPS, _WARM_UP_SHARE = 500, 0.04  # MMRotate's, or this share of a short training, whichever ends first
+_CUTS, _CUT_SHARE = (8 / 12, 11 / 12), 0.1  # MMRotate's: a tenth of the rate after 8 and 11 of 12 epochs
+_LAST_RATE_SHARE = 0.01  # where the cosine ends, as in YOLOv8
 
 
 def tune_process() -> None:
@@ -34,9 +38,8 @@ def tune_process() -> None:
 
 def accelerator_for(device_name: str | None) -> Accelerator:
     """Under torchrun or accelerate launch, each process gets its own device. A GPU works in mixed precision."""
-    # Not tried unless it is named, or every process would take memory on the first GPU.
-    device = choose_device(device_name) if device_name else torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if device.index:
+    device = choose_device(device_name, mps=False)
+    if device_name and device.index:
         os.environ["ACCELERATE_TORCH_DEVICE"] = str(device)
     on_gpu = device.type == "cuda"
     precision = ("bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16") if on_gpu else None
@@ -50,8 +53,8 @@ def rate_share(schedule: str, step: int, progress: float) -> float:
     """The share of the full learning rate, at a progress from 0 to 1."""
     warm = min(max((step + 1) / _WARM_UP_STEPS, progress / _WARM_UP_SHARE), 1)
     if schedule == "steps":
-        return warm * 0.1 ** ((progress >= 8 / 12) + (progress >= 11 / 12))
-    return warm * (0.505 + 0.495 * math.cos(math.pi * progress))
+        return warm * _CUT_SHARE ** sum(progress >= cut for cut in _CUTS)
+    return warm * ((1 + _LAST_RATE_SHARE) + (1 - _LAST_RATE_SHARE) * math.cos(math.pi * progress)) / 2
 
 
 class Objective(nn.Module):
@@ -95,7 +98,7 @@ class Learner:
         for group in self._optimiser.param_groups:
             group["lr"] = self._rate * rate_share(self._recipe.schedule, step, progress)
         self._optimiser.step()
-        torch._foreach_lerp_(self._means, self._values, 1 - min(step / (step + 20), _MOST_MEMORY))
+        torch._foreach_lerp_(self._means, self._values, 1 - min(step / (step + _AVERAGED_PART), _MOST_MEMORY))
         return {name: loss.item() for name, loss in losses.items()}
 
     def state(self) -> dict[str, Any]:

@@ -24,22 +24,22 @@ _SAMPLE_PX, _COLUMNS, _ROWS = 800, 2, 2
 class Logs:
     def __init__(self, run: Path, first_step: int) -> None:
         self._run = run
-        self._board = SummaryWriter(run / "tensorboard", purge_step=first_step + 1, flush_secs=20)
+        self._writer = SummaryWriter(run / "tensorboard", purge_step=first_step + 1, flush_secs=20)
 
     def numbers(self, group: str, values: dict[str, Any], step: int) -> None:
         for name, value in values.items():
             if value is not None:
-                self._board.add_scalar(f"{group}/{name}", value, step)
+                self._writer.add_scalar(f"{group}/{name}", value, step)
 
     def validation(self, history: list[dict[str, Any]], examples: list[Example], found: list[Detections]) -> None:
         self.numbers("validation", history[-1]["scores"], history[-1]["step"])
-        self._board.flush()
+        self._writer.flush()
         self._table(history)
         self._curves(history)
         self._samples(examples[: _COLUMNS * _ROWS], found)
 
     def close(self) -> None:
-        self._board.close()
+        self._writer.close()
 
     def _table(self, history: list[dict[str, Any]]) -> None:
         rows = [
@@ -71,8 +71,8 @@ class Logs:
         pictures = [draw_detections(read_image(e.path), each.sure()) for e, each in zip(examples, found, strict=False)]
         pictures = [rescaled(each, _SAMPLE_PX / max(each.shape)) for each in pictures]
         height, width = np.max([each.shape[:2] for each in pictures], axis=0) + 6
-        sheet = np.full((height * -(-len(pictures) // _COLUMNS), width * _COLUMNS, 3), PAPER, np.uint8)
+        mosaic = np.full((height * -(-len(pictures) // _COLUMNS), width * _COLUMNS, 3), PAPER, np.uint8)
         for place, picture in enumerate(pictures):
             y, x = place // _COLUMNS * height + 3, place % _COLUMNS * width + 3
-            sheet[y : y + picture.shape[0], x : x + picture.shape[1]] = picture
-        write_image(self._run / "samples.jpg", sheet)
+            mosaic[y : y + picture.shape[0], x : x + picture.shape[1]] = picture
+        write_image(self._run / "samples.jpg", mosaic)

@@ -10,7 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_SIDES, _MOMENTUM, _ROUNDS = range(16, 129), 0.9, 4
+_SIDES = range(16, 129)  # of a matrix's smaller side. A thinner one has too few directions, and a wider one costs much
+_MOMENTUM = 0.9  # as AdamW's
+_ROUNDS = 4  # of the iteration, which need only be rough
 _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # draws every singular value towards 1
 _STEP_RMS = 0.3  # near AdamW's, so that one learning rate serves both
 
@@ -32,7 +34,12 @@ class Muon(torch.optim.AdamW):
     def __init__(self, model: nn.Module, rate: float, decay: float, *, orthogonal: bool) -> None:
         small, large, flat = groups = [list[nn.Parameter]() for _ in range(3)]
         for each in model.parameters():
-            suits = orthogonal and each.ndim > 1 and min(len(each), each[0].numel()) in _SIDES and each.shape[1] >= 16
+            suits = (
+                orthogonal
+                and each.ndim > 1
+                and min(len(each), each[0].numel()) in _SIDES
+                and each.shape[1] >= _SIDES.start
+            )
             (flat if each.squeeze().ndim < 2 else small if suits else large).append(each)
         decays = [{"params": each, "weight_decay": decay * (each is not flat)} for each in groups]
         super().__init__(decays, rate, fused=True)

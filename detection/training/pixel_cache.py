@@ -10,7 +10,7 @@ import numpy as np
 
 from woodencube.geometry.arrays import Rgb
 
-_SHARE_OF_FREE_DISK = 0.3
+_SHARE_OF_FREE_DISK = 0.3  # which leaves room for checkpoints, and for a second training
 
 
 class PixelCache:

@@ -11,8 +11,17 @@ from woodencube.detection.training.examples import Example
 from woodencube.detection.training.recipes import Recipe
 from woodencube.geometry.boxes import quad_to_box
 
-_WANTED_PX, _ENOUGH_PX, _TOO_SMALL_PX = 48, 16, 10  # the short side of the median object, in the network's input
-_LEAST_PX, _MOST_PX = 256, 1024
+# The short side of the median object, in the network's input:
+_WANTED_PX = 48  # six cells of the finest map
+_ENOUGH_PX = 16  # two cells. Under that, images are tiled
+_TOO_SMALL_PX = 10  # the same, where the user chose the size
+_LEAST_PX, _MOST_PX = 256, 1024  # of the input: eight cells of the coarsest map, and the papers' size
+_MOST_ENLARGEMENT = 2  # more shows no new detail
+_LARGE_PERCENTILE = 95  # crops and overlaps suit nearly all objects, without one huge object deciding
+_LEAST_OVERLAP_SHARE = 0.2  # of a tile, as DOTA's usual 200 of 1024 pixels
+_ZOOM_SPREADS = 1.2  # the zoom reaches a little beyond the spread of the objects' own sizes
+_LOG_ZOOMS = (0.25, 0.5)  # but lies between 1.3 and 1.6 times
+_COARSEST_STRIDE_PX = 32
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,7 @@ def size_up(examples: list[Example], recipe: Recipe) -> Sizing:
     as_published = recipe.layout or recipe.augment == "paper"
     if recipe.scales or (share * size < (_TOO_SMALL_PX if recipe.size else _ENOUGH_PX) and not as_published):
         short_px = float(np.median(sides[:, 1]))
-        scales = recipe.scales or (min(max(min(_WANTED_PX / short_px, 1), _ENOUGH_PX / short_px), 2),)
+        scales = recipe.scales or (min(max(min(_WANTED_PX / short_px, 1), _ENOUGH_PX / short_px), _MOST_ENLARGEMENT),)
         fit_px, input_px, seen = None, (size, size), sides * max(scales)
     else:
         # Whole images that are turned need room both ways.
@@ -50,15 +59,15 @@ def size_up(examples: list[Example], recipe: Recipe) -> Sizing:
         )
         scales, fit_px, input_px = (size / usual_px,), size, (_whole(width), _whole(height))
         seen = sides * size / image_px[:, None]
-    large_px = float(np.percentile(seen[:, 0], 95))
-    overlap_px = recipe.overlap or round(max(size / 5, 2 * large_px))
+    large_px = float(np.percentile(seen[:, 0], _LARGE_PERCENTILE))
+    overlap_px = recipe.overlap or round(max(size * _LEAST_OVERLAP_SHARE, 2 * large_px))
     return Sizing(
         Framing(input_px=input_px, fit_px=fit_px, scales=scales, overlap_px=overlap_px),
         size if recipe.scales else min(size, _whole(max(_LEAST_PX, 2 * large_px))),
-        float(np.clip(1.2 * np.log(seen.prod(axis=1)).std() / 2, 0.25, 0.5)),
+        float(np.clip(_ZOOM_SPREADS * np.log(seen.prod(axis=1)).std() / 2, *_LOG_ZOOMS)),
         float(np.median(seen[:, 0])) / max(scales),
     )
 
 
 def _whole(side_px: float) -> int:
-    return math.ceil(side_px / 32 - 1e-6) * 32
+    return math.ceil(side_px / _COARSEST_STRIDE_PX - 1e-6) * _COARSEST_STRIDE_PX

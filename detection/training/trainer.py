@@ -27,19 +27,27 @@ from woodencube.detection.training.examples import Examples, gather
 from woodencube.detection.training.learner import Learner, accelerator_for
 from woodencube.detection.training.logs import Logs
 from woodencube.detection.training.pixel_cache import PixelCache
+from woodencube.detection.training.provenance import Provenance
 from woodencube.detection.training.recipes import Recipe
 from woodencube.detection.training.sizing import size_up
 from woodencube.detection.training.validation import fitness, validate
 from woodencube.geometry.errors import WoodenCubeError
 
-_USUAL_STEPS, _LEAST_EPOCHS, _MOST_EPOCHS = 5000, 12, 600
-_VALIDATIONS, _MOST_VALIDATED, _VALIDATION_SHARE = 8, 300, 0.015
-_SAVE_EVERY_S, _SAVING_SHARE, _LOG_EVERY = 30, 0.02, 10
+_USUAL_STEPS = 5000  # about half an hour of CubeNet on two cores
+_LEAST_EPOCHS = 12  # the papers' usual schedule, so that a large dataset is seen often enough
+_MOST_EPOCHS = 600  # beyond this, a handful of images is only learnt by heart
+_VALIDATIONS = 8  # in a training: enough for a curve, and to pick a checkpoint
+_MOST_VALIDATED = 300  # images, which rank the checkpoints as well as more would
+_VALIDATION_SHARE = 0.015  # of a time budget for each validation, and so an eighth for all
+_SAVE_EVERY_S = 30  # the most work that a kill loses, unless saving is slow
+_SAVING_SHARE = 0.02  # the most of the time that goes on saving
+_LOG_EVERY = 10  # steps, between the losses that TensorBoard gets
+_CLOSING_VALIDATIONS, _CLOSING_S = 1.5, 2  # kept back from a time budget: the last validation with room, and exiting
 _BEGUN = ".begun"  # while the first best checkpoint has no last one beside it, and would pass for a finished model
 
 
 @dataclass
-class Standing:
+class TrainingState:
     """How far a training has come. ``history`` has an entry for each validation."""
 
     step: int = 0
@@ -85,8 +93,9 @@ def training(
 class Trainer:
     def __init__(self, examples: Examples, run: Path, recipe: Recipe, accelerator: Accelerator, start_s: float) -> None:
         self.examples, self.run, self.recipe, self.accelerator = examples, run, recipe, accelerator
-        self.standing, self._digest = Standing(), examples.digest
+        self.state, self._provenance = TrainingState(), Provenance(examples)
         saved = self._saved() if (run / LAST).exists() else None
+        examples.notes.extend(self._provenance.notes())
         torch.manual_seed(recipe.seed)
         model = build(
             recipe.model, len(examples.classes), pretrained=not (recipe.from_scratch or saved), dropout=recipe.dropout
@@ -103,19 +112,19 @@ class Trainer:
         self.epochs = recipe.epochs or (None if recipe.minutes else usual)
         if saved:
             self.learner.restore(saved["weights"], saved["training"]["learner"])
-            self.standing = Standing(**saved["training"]["standing"])
+            self.state = TrainingState(**saved["training"]["standing"])
         else:
-            self.standing.setting_up_s = time.monotonic() - start_s
-        self._start_s, self._save_at_s = start_s - self.standing.seconds, time.monotonic() + _SAVE_EVERY_S
+            self.state.setting_up_s = time.monotonic() - start_s
+        self._start_s, self._save_at_s = start_s - self.state.seconds, time.monotonic() + _SAVE_EVERY_S
         self._losses: dict[str, list[float]] = defaultdict(list)
-        self._stream = batches.stream(self.standing.step, accelerator.process_index)
+        self._stream = batches.stream(self.state.step, accelerator.process_index)
         # A fixed, mixed order, so that the first few images of the validation stand for all.
         mixed = np.random.default_rng(0).permutation(len(examples.val))
         self._val = sorted((examples.val[index] for index in mixed), key=lambda each: bool(each.difficult.all()))
         self._logs = None
-        if accelerator.is_main_process and self.standing.progress < 1:
-            write_splits(run, examples.splits)
-            self._logs = Logs(run, self.standing.step)
+        if accelerator.is_main_process and self.state.progress < 1:
+            write_splits(run, (read_splits(run) if saved else {}) | examples.splits)
+            self._logs = Logs(run, self.state.step)
 
     def description(self) -> str:
         examples, framing, minutes = self.examples, self.card.framing, self.recipe.minutes
@@ -131,15 +140,15 @@ class Trainer:
 
     def advance(self, until: float = 1) -> Iterator[dict[str, Any]]:
         """Train until the progress is ``until``. In the leading process, yields each validation's entry."""
-        standing = self.standing
-        while standing.progress < until:
-            before = standing.progress
+        state = self.state
+        while state.progress < until:
+            before = state.progress
             self._step()
             if not self._logs:
                 continue
-            if math.floor(standing.progress * _VALIDATIONS) > math.floor(before * _VALIDATIONS):
+            if math.floor(state.progress * _VALIDATIONS) > math.floor(before * _VALIDATIONS):
                 self._validate(self._logs)
-                yield standing.history[-1]
+                yield state.history[-1]
             elif time.monotonic() > self._save_at_s:
                 self._save()
 
@@ -150,48 +159,48 @@ class Trainer:
             self._logs.close()
 
     def _step(self) -> None:
-        standing, asked_s = self.standing, time.monotonic()
+        state, asked_s = self.state, time.monotonic()
         batch = next(self._stream)
-        standing.waiting_s += time.monotonic() - asked_s
-        losses = self.learner.learn(batch, standing.step, standing.progress)
+        state.waiting_s += time.monotonic() - asked_s
+        losses = self.learner.learn(batch, state.step, state.progress)
         if losses is None:
             raise WoodenCubeError(
-                f"The loss is not finite at step {standing.step + 1}, so training has stopped. The checkpoints in "
+                f"The loss is not finite at step {state.step + 1}, so training has stopped. The checkpoints in "
                 f"{self.run} are from before that. Try a lower --learning-rate, with another --out."
             )
-        standing.step += 1
+        state.step += 1
         for name, value in losses.items():
             self._losses[name].append(value)
-        if self._logs and standing.step % _LOG_EVERY == 0:
-            self._logs.numbers("loss", losses, standing.step)
-        standing.progress = min(max(standing.progress, self._share_of_steps(), self._share_of_time()), 1)
+        if self._logs and state.step % _LOG_EVERY == 0:
+            self._logs.numbers("loss", losses, state.step)
+        state.progress = min(max(state.progress, self._share_of_steps(), self._share_of_time()), 1)
 
     def _share_of_steps(self) -> float:
-        return self.standing.step / (self.epochs * self._steps_an_epoch) if self.epochs else 0
+        return self.state.step / (self.epochs * self._steps_an_epoch) if self.epochs else 0
 
     def _share_of_time(self) -> float:
         """By the leader's clock. The budget includes setting up, and the last validation."""
         if not self.recipe.minutes:
             return 0
-        standing = self.standing
-        budget_s = 60 * self.recipe.minutes - standing.setting_up_s - 1.5 * standing.validating_s - 2
-        share = (time.monotonic() - self._start_s - standing.setting_up_s) / max(budget_s, 1e-3)
+        state = self.state
+        budget_s = (
+            60 * self.recipe.minutes - state.setting_up_s - _CLOSING_VALIDATIONS * state.validating_s - _CLOSING_S
+        )
+        share = (time.monotonic() - self._start_s - state.setting_up_s) / max(budget_s, 1e-3)
         own = torch.tensor(share * self.accelerator.is_main_process, device=self.accelerator.device)
         return float(self.accelerator.reduce(own))
 
     def _validate(self, logs: Logs) -> None:
-        standing, start_s = self.standing, time.monotonic()
+        state, start_s = self.state, time.monotonic()
         # The first validation takes as many images as its share of the time allows, and the rest take the same.
-        most_s = (
-            60 * self.recipe.minutes * _VALIDATION_SHARE if self.recipe.minutes and not standing.history else math.inf
-        )
+        most_s = 60 * self.recipe.minutes * _VALIDATION_SHARE if self.recipe.minutes and not state.history else math.inf
         detector = Detector(self.card, TorchNetwork(self.learner.average))
-        scores, found = validate(detector, self._val[: standing.validated], most_s)
-        standing.validated = len(found)
-        standing.history.append(
+        scores, found = validate(detector, self._val[: state.validated], most_s)
+        state.validated = len(found)
+        state.history.append(
             {
-                "step": standing.step,
-                "epoch": round(standing.step / self._steps_an_epoch, 2),
+                "step": state.step,
+                "epoch": round(state.step / self._steps_an_epoch, 2),
                 "minutes": round((time.monotonic() - self._start_s) / 60, 2),
                 "losses": {name: float(np.mean(values)) for name, values in self._losses.items()},
                 "scores": scores,
@@ -200,24 +209,29 @@ class Trainer:
         self._losses.clear()
         if not (self.run / LAST).exists():
             (self.run / _BEGUN).touch()
-        if standing.best is standing.history[-1]:
-            save_checkpoint(self.run / BEST, self.card, self.learner.average.state_dict())
-        logs.validation(standing.history, self._val, found)
+        if state.best is state.history[-1]:
+            self._write(BEST)
+        logs.validation(state.history, self._val, found)
         self._save()
-        standing.validating_s = time.monotonic() - start_s
+        state.validating_s = time.monotonic() - start_s
 
     def _save(self) -> None:
         start_s = time.monotonic()
-        self.standing.seconds = start_s - self._start_s
-        state = {
+        self.state.seconds = start_s - self._start_s
+        to_resume = {
             "recipe": self.recipe.model_dump(mode="json"),
-            "data": self._digest,
-            "standing": asdict(self.standing),
+            "data": self._provenance.labels_digest,
+            "images": self._provenance.files,
+            "standing": asdict(self.state),
             "learner": self.learner.state(),
         }
-        save_checkpoint(self.run / LAST, self.card, self.learner.average.state_dict(), training=state)
+        self._write(LAST, training=to_resume)
         (self.run / _BEGUN).unlink(missing_ok=True)
         self._save_at_s = start_s + max(_SAVE_EVERY_S, (time.monotonic() - start_s) / _SAVING_SHARE)
+
+    def _write(self, name: str, **more: Any) -> None:
+        weights, trained_on = self.learner.average.state_dict(), sorted(self._provenance.trained_on)
+        save_checkpoint(self.run / name, self.card, weights, trained_on=trained_on, **more)
 
     def _saved(self) -> dict[str, Any]:
         """The last checkpoint, if it is of this training."""
@@ -229,10 +243,5 @@ class Trainer:
             raise WoodenCubeError(
                 f"{self.run} was begun with {'; '.join(changes)}. Repeat those, or choose another --out."
             )
-        if saved["training"]["data"] != self._digest:
-            earlier, finished = read_splits(self.run).keys(), saved["training"]["standing"]["progress"] >= 1
-            mostly_same = len(earlier ^ self.examples.splits.keys()) <= len(earlier) / 10
-            if finished or card.classes != self.examples.classes or not mostly_same:
-                raise WoodenCubeError(f"{self.run} was trained on other images or labels; choose another --out.")
-            self.examples.notes.append("Some images or labels have changed since the training began.")
+        self._provenance.resume(self.run, card, saved)
         return saved

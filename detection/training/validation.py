@@ -10,7 +10,7 @@ from woodencube.detection.training.examples import Example, table_of
 from woodencube.metrics import Evaluation
 
 SCORES = ("map50", "map50_95", "cube_map", "grasp_ap", "median_angle_deg")
-_LEAST_IMAGES = 4
+_LEAST_IMAGES = 4  # however short the time is, to fill the picture of samples
 
 
 def validate(

@@ -16,7 +16,8 @@ from woodencube.geometry.raster import crop
 from woodencube.metrics.evaluation import Evaluation
 from woodencube.metrics.report.confusion import Confusion
 
-_CASES, _PICTURE_PX = 6, 240
+_CASES, _PICTURE_PX = 6, 240  # one row of the page
+_VIEW_SIDES, _LEAST_VIEW_PX = 1.5, 16  # a picture shows some surroundings, even of a tiny object
 
 
 @dataclass(eq=False)
@@ -33,7 +34,7 @@ class Case:
     @property
     def view_xywh(self) -> Floats:
         xyxy = envelope(np.concatenate([quad for quad in (self.true_quad, self.found_quad) if quad is not None]))
-        side = max(1.5 * (xyxy[2:] - xyxy[:2]).max(), 16)
+        side = max(_VIEW_SIDES * (xyxy[2:] - xyxy[:2]).max(), _LEAST_VIEW_PX)
         return np.concatenate([(xyxy[:2] + xyxy[2:] - side) / 2, [side, side]])
 
 

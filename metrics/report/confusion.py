@@ -9,6 +9,8 @@ from woodencube.geometry.overlap import nearby_pairs, rotated_iou
 from woodencube.metrics.evaluation import Evaluation
 from woodencube.metrics.matching import Nearest
 
+_HIT_IOU = 0.5  # as for map50
+
 
 @dataclass(frozen=True, eq=False)
 class Confusion:
@@ -35,7 +37,7 @@ class Confusion:
         nearest = Nearest.none(count)
         for rows, targets in nearby_pairs(found.quads[:count], found.image[:count], truth.quads, truth.image):
             nearest.take_best(rows, targets, rotated_iou(found.quads[rows], truth.quads[targets]))
-        hits, ignored = nearest.judge(nearest.overlap > 0.5, truth.difficult)
+        hits, ignored = nearest.judge(nearest.overlap > _HIT_IOU, truth.difficult)
         matched, false = np.flatnonzero(hits), np.flatnonzero(~hits & ~ignored)
         missed = np.setdiff1d(np.flatnonzero(~truth.difficult), nearest.target[matched])
         true_kinds = truth.kind[nearest.target[matched]]

@@ -6,7 +6,7 @@ import numpy as np
 from woodencube.dataset.plots.charts import chart, shortened, svg_of
 from woodencube.metrics.evaluation import Evaluation
 
-_MOST_NAMED = 20
+_MOST_NAMED = 20  # classes in the legend, which is as many as there are colours
 
 
 def precision_plots(evaluation: Evaluation) -> bytes:

@@ -78,7 +78,7 @@ def test_it_has_learnt_and_its_files_score_as_it_does(here):
     scores = json.loads(direct.stdout)
     assert scores["map50"] > 0.9
     assert scores["median_angle_deg"] < 1.5
-    assert "trained on images with the names of 6 of these 6" in direct.stderr
+    assert "trained on 6 of these 6 images" in direct.stderr
     cube_detect("run", "cubes", "--out", "found", "--preview", "--features", "fine")
     assert json.loads(cube_eval("cubes", "found", "--json").stdout)["map50_95"] == pytest.approx(
         scores["map50_95"], abs=0.01
@@ -120,6 +120,7 @@ def test_the_export_gives_the_same_results_without_torch(here):
     cube_detect("run", "--export", "out/cubes.onnx")
     image = read_image(first_image())
     same_detections(Detector.load("out/cubes.onnx").detect(image), Detector.load("run").detect(image))
+    assert json.loads(cube_eval("cubes", "out/cubes.onnx", "--json").stdout)["trained_on"] == 6
     assert b"cubenet.py" not in Path("out/cubes.onnx").read_bytes()
     code = "from woodencube.cli.detect import main; main(standalone_mode=False)\n"
     code += "import sys; assert 'torch' not in sys.modules"

@@ -106,8 +106,8 @@ def test_the_schedule_fits_itself_to_the_time_budget(data, monkeypatch):
     monkeypatch.setattr(trainer, "time", Clock)
     with trainer.training(data.root, Path("run"), Recipe(minutes=2, size=128, batch=2, from_scratch=True)) as run:
         list(run.advance())
-    assert run.standing.step > 8
-    assert run.standing.seconds == pytest.approx(120, abs=8)
+    assert run.state.step > 8
+    assert run.state.seconds == pytest.approx(120, abs=8)
 
 
 def test_a_loss_that_is_not_finite_stops_the_training(data):

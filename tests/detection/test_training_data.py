@@ -15,7 +15,7 @@ from woodencube.dataset.exchange.aerial import link_aerial
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import file_digest, write_atomic
 from woodencube.dataset.images import write_image
-from woodencube.dataset.related import alike_images
+from woodencube.dataset.related.policy import find_related
 from woodencube.dataset.scenes.recorded import Frame, SceneRecord
 from woodencube.dataset.splits import read_splits, write_splits
 from woodencube.detection.training import augment
@@ -63,7 +63,7 @@ def test_a_fixed_cameras_images_are_not_all_one_burst(tmp_path):
         image = blotches(0)
         image[number * 14 :][:35, number * 22 :][:, :35] = 255
         write_image(tmp_path / f"{number}.png", image)
-    assert max(map(len, alike_images(sorted(tmp_path.iterdir())))) <= 6
+    assert max(map(len, find_related(tmp_path, sorted(tmp_path.iterdir())).families())) <= 6
 
 
 def test_scenes_stay_whole(bursts):
