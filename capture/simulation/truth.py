@@ -11,6 +11,7 @@ from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import canonical_quad, convex_hull, xyxy_to_quad
 from woodencube.geometry.camera import View, pixels_to_slopes
 
+_GRID_MM = 1e-6  # walls share their edges, and without a grid rounding can make their union fail
 _MOST_HIDDEN = 0.5
 _NEAREST_MM = 1
 
@@ -65,5 +66,6 @@ def hidden_share(scene: Scene, part: Solid, eye_mm: Floats) -> float:
             sides = edges(other.footprint) - eye
             walls = shapely.convex_hull(shapely.multipoints(eye + np.concatenate([sides * low, sides * high], axis=1)))
             rim = affinity.scale(other.footprint, low, low, origin=tuple(eye))
-            left = left.difference(shapely.union_all([rim, *walls[shapely.area(walls) > 1e-6]]))
+            cast = shapely.union_all([rim, *walls[shapely.area(walls) > 1e-6]], grid_size=_GRID_MM)
+            left = left.difference(cast)
     return float(1 - left.area / face.area)
