@@ -1,6 +1,7 @@
 """What is probably a part, but has not been fitted: a last try with SAM, and a report if that fails."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 import shapely
 
 from woodencube.cs_sam.multiview.find.mask_generator import MaskGenerator
-from woodencube.cs_sam.multiview.find.reconstruction import CRISP, LEAST_HEIGHT_MM, Reconstruction
+from woodencube.cs_sam.multiview.find.reconstruction import CRISP, LEAST_HEIGHT_MM, Reconstruction, same_height
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette, colours_in
 from woodencube.cs_sam.multiview.fit.snapping import views_of
 from woodencube.cs_sam.multiview.posed import PosedImage
@@ -25,6 +26,7 @@ _MOST_WINDOWS = 2  # each may cost a run of SAM's encoder
 _CELL_PX = 6  # between the pixels whose colour is tested
 _AT_PRISM_DIVISOR = 3  # a leftover within a third of its radius of a prism is that prism
 _MOST_EXPLAINED = 0.3  # of a weak candidate's area; if prisms cover more, it is one of them
+_SAME_PLACE = 0.5  # of the larger of two outlines; the border may cut the other
 _LEAST_BLOB_CELLS = 12  # smaller blobs are specks
 _COLOUR_NOISE = 0.05  # in log levels: colours this close are the same, however near the table's they are
 
@@ -86,11 +88,29 @@ def _places(reconstruction: Reconstruction) -> Iterator[Place]:
             views := views_of(prism, reconstruction.images)
         ):
             yield Place(prism.polygon, prism.top_mm, views[0])
+    yield from _outlined_twice(reconstruction)
     known = reconstruction.outlined()
     for each in reconstruction.unexplained():
         flat = reconstruction.tops_mm[each] and reconstruction.tops_mm[each][0] < LEAST_HEIGHT_MM
         if each.quality > CRISP and not flat:
             yield from _lookalikes(reconstruction, each, known)
+
+
+def _outlined_twice(reconstruction: Reconstruction) -> Iterator[Place]:
+    """What SAM has outlined at one place and one height in two views, although it is like no part that was found."""
+    places = [
+        Place(shapely.MultiPoint(each.image.back_project(each.points_px, top_mm)).convex_hull, top_mm, each.image)
+        for each, top_mm in reconstruction.standing_silhouettes()
+        if np.hypot(*each.image.lean(each.centre_px)) < _STEEPEST_LEAN
+    ]
+    for larger, smaller in combinations(sorted(places, key=lambda each: -each.outline.area), 2):
+        if (
+            larger.seen_in is not smaller.seen_in
+            and same_height(larger.z_mm, smaller.z_mm)
+            and (larger.outline & smaller.outline).area > _SAME_PLACE * larger.outline.area
+            and shapely.intersects(larger.outline, [reconstruction.rim, reconstruction.region]).any()
+        ):
+            yield larger
 
 
 def _colour_blobs(reconstruction: Reconstruction) -> Iterator[Place]:

@@ -10,7 +10,7 @@ from woodencube.cs_sam.multiview.adjust.bundle import Rig
 from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
 from woodencube.cs_sam.multiview.adjust.localisation import LEAST_FIT, Localiser
 from woodencube.cs_sam.multiview.find.raised import Raised, TableMap
-from woodencube.cs_sam.multiview.find.seams import pieces_of
+from woodencube.cs_sam.multiview.find.seams import lobes_of, pieces_of
 from woodencube.cs_sam.multiview.find.selection import LEAST_QUALITY, alike, is_final, is_sure, kinds_of, select
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette
 from woodencube.cs_sam.multiview.find.templates import matches
@@ -50,6 +50,9 @@ _BARELY = 0.05  # of quality: a match that passes by less may be a part that mov
 _USUAL_PIECES = 0.5  # the share of the pieces that must be like another prism
 _LARGER_THAN_A_PIECE = 1.3  # times a piece's area: a reserve that covers more would join the pieces again
 _LEAST_OUTLINED = 0.55  # of a prism's silhouette, since SAM may outline its top alone
+_CONFIRMING, _CLEARLY_STANDING = 0.85, 2  # of a prism's silhouette, and times the least height
+_LEAST_TWIN, _TWINS_COVER = 0.2, 0.93  # of a prism: the least that each of its equal pieces has, and all together
+_TOUCHING = 3  # times an outline's error
 _CLEARLY_BETTER = 0.05  # of the selection score, for a candidate to be fitted beside its double
 _SAME_CENTRE = 0.05  # of its radius: a quick test before the outlines are compared
 
@@ -137,6 +140,32 @@ class Reconstruction:
     def propose_flat(self) -> None:
         """Again, since the table's height is better known now."""
         self._candidates, self.flat = self._candidates + self.flat, []
+
+    def propose_confirmed(self) -> None:
+        """Fits with edges too faint to stand alone, as of grey on grey, that SAM has outlined in several views."""
+        standing = self.standing_silhouettes()
+        for prism in (each for each in self.reserve if not (each.rigid or each.quality > LEAST_QUALITY)):
+            views = {
+                each.image
+                for each, top_mm in standing
+                if not each.cut and same_height(top_mm, prism.top_mm) and _outlined(each, [prism], _CONFIRMING)
+            }
+            if len(views) > 1:
+                self.add_candidate(scored(replace(prism, confirmed=True), self.images, self._heights))
+
+    def standing_silhouettes(self) -> list[tuple[Silhouette, float]]:
+        """The crisp ones that no prism explains and that clearly stand above the table, each with its height."""
+        least_mm = _CLEARLY_STANDING * LEAST_HEIGHT_MM * np.interp(self.rig.edge_error_px, *_BY_EDGE_ERROR)
+        crisp = ((each, self.tops_mm[each]) for each in self.unexplained() if each.quality > CRISP)
+        high = [(each, tops_mm[0]) for each, tops_mm in crisp if tops_mm and min(tops_mm) > least_mm]
+        return [(each, top_mm) for each, top_mm in high if not self._may_be_shadow(each)]
+
+    def _may_be_shadow(self, silhouette: Silhouette) -> bool:
+        """A shadow seems to stand, since one of its edges is that of the part that casts it."""
+        brightness, *hue = silhouette.colour
+        hulls = [shapely.Polygon(each.silhouette_px(silhouette.image)) for each in self.prisms]
+        touches = shapely.dwithin(hulls, silhouette.polygon, _TOUCHING * silhouette.error_px).any()
+        return bool(touches and np.hypot(*hue) < -brightness)
 
     def raised(self) -> list[Raised]:
         """What stands on a table that has a texture, and is no prism."""
@@ -231,13 +260,18 @@ class Reconstruction:
             self._adjust()
 
     def split(self) -> None:
-        """Part a prism at its seams, if the pieces show well and are like each other or like other parts."""
+        """Part a prism at its seams, if the pieces show well and are like each other or like other parts.
+
+        Parts that meet at a corner are parted there.
+        """
         kept, known = [], [*self.sure, *([Prism.cube(self.edge_mm)] if self.edge_mm else [])]
         for whole in self.prisms:
             peers = (each for each in known if abs(each.height_mm / whole.height_mm - 1) < _STATED_HEIGHT)
             rough = [] if whole.edge_mm else pieces_of(whole, self.images, np.ravel([each.box[2:4] for each in peers]))
             pieces = [self.refitted(self._as_stated(each) or replace(each, rigid=True)) for each in rough]
             usual = pieces and (alike(pieces + self.prisms)[: len(pieces)].sum(axis=1) > 1).mean() > _USUAL_PIECES
+            if not usual and (rough := lobes_of(whole) or self._twins_in(whole)):
+                pieces, usual = [self.refitted(each) for each in rough], True
             if usual and np.median([each.quality for each in pieces]) > _PIECE:
                 most_mm2 = _LARGER_THAN_A_PIECE * pieces[0].area_mm2
                 self.reserve = [each for each in self.reserve if (each.polygon & whole.polygon).area < most_mm2]
@@ -247,6 +281,21 @@ class Reconstruction:
         if len(kept) > len(self.prisms):
             self.prisms = kept
             self._adjust()
+
+    def _twins_in(self, whole: Prism) -> list[Prism]:
+        """Equal fits that were passed over, and together make up a concave prism that is like no other."""
+        if len(whole.corners) <= 4 or alike([whole, *self.prisms])[0].sum() > 2:
+            return []
+        inside = [
+            each
+            for each in self.reserve
+            if same_height(each.top_mm, whole.top_mm)
+            and _LEAST_TWIN * whole.area_mm2 < each.area_mm2 < (1 - _LEAST_TWIN) * whole.area_mm2
+            and (each.polygon & whole.polygon).area > _SAME_OUTLINE * each.area_mm2
+        ]
+        twins = next(iter(kinds_of(select(inside))), [])
+        covered = (shapely.union_all([each.polygon for each in twins]) & whole.polygon).area if len(twins) > 1 else 0
+        return twins if covered > _TWINS_COVER * whole.area_mm2 else []
 
     def at_majority_place(self, prism: Prism) -> Prism:
         """A part that moved is fitted between its places. This puts it at the one that most views show."""
@@ -300,7 +349,12 @@ class Reconstruction:
         return [each for each in prisms if each.top_mm >= least_mm]
 
 
-def _outlined(silhouette: Silhouette, prisms: Sequence[Prism]) -> Prism | None:
+def same_height(a_mm: float, b_mm: float) -> bool:
+    """As far as the silhouettes of two views can tell."""
+    return abs(a_mm - b_mm) < LEAST_HEIGHT_MM + _STATED_HEIGHT * max(a_mm, b_mm)
+
+
+def _outlined(silhouette: Silhouette, prisms: Sequence[Prism], least: float = _LEAST_OUTLINED) -> Prism | None:
     """The one of these of which it shows most, if it shows nothing else."""
     if not prisms:
         return None
@@ -308,7 +362,7 @@ def _outlined(silhouette: Silhouette, prisms: Sequence[Prism]) -> Prism | None:
     for index in np.linalg.norm(centres_px - silhouette.centre_px, axis=1).argsort()[:2].tolist():
         hull = shapely.Polygon(prisms[index].silhouette_px(silhouette.image))
         shared = (hull & silhouette.polygon).area
-        if shared > _SAME_OUTLINE * silhouette.polygon.area and shared > _LEAST_OUTLINED * hull.area:
+        if shared > _SAME_OUTLINE * silhouette.polygon.area and shared > least * hull.area:
             return prisms[int(index)]
     return None
 

@@ -129,6 +129,8 @@ def _reconstruct(
     reconstruction.propose_raised()
     reconstruction.propose_flat()
     reconstruction.settle()
+    reconstruction.propose_confirmed()
+    reconstruction.settle()
     reconstruction.split()
     find_more(reconstruction)
     segment_leftovers(reconstruction, generator)

@@ -27,6 +27,8 @@ _STATED_STEP = 0.8  # of its edge, by which a stated cube must top what it stand
 _SAME_SIZE, _SAME_HEIGHT, _SAME_FILL = (0.8, 0.03), (2.0, 0.06), 0.06  # millimetres, and a share
 _KNOWN_SHAPE = 0.5  # the shape prior from which on a shape counts as known
 _INSIDE = 0.95  # of the smaller outline, that lies in the larger if that holds it whole
+_MOST_OF = 0.55  # of an outline: more than one half of a block
+_BETTER, _FAR_BETTER = 0.05, 0.18  # leads in the selection score; the first does for a shape that is found elsewhere
 _SAME_LEVEL = 0.75  # of the higher top; a lower one is a part under it, and no other fit of it
 _BESIDE_FACTOR = 3  # times the greatest overlap, if only the rims meet, as those of thin parts do
 _MOST_SHARED_RIM = 0.4  # of an outline, that may run along that of a thin part under it
@@ -50,6 +52,16 @@ def select(candidates: Sequence[Prism], least: float = LEAST_QUALITY) -> list[Pr
     same &= tops_mm[lower] > _SAME_LEVEL * tops_mm[upper]
     worths = scores + _PRIOR_SCORE * shape_prior + _AREA_SCORE * np.log(areas)
     beaten = np.isin(np.arange(len(prisms)), np.where(worths[upper] > worths[lower], lower, upper)[same])
+
+    # A fit can take in a part with the table beside it, if its shape was only tried there or its far side is hidden.
+    larger = upper + lower - smaller
+    tried = np.array([each.rigid and not each.edge_mm for each in prisms])[larger]
+    lead = np.where(
+        (shape_prior[smaller] > 0) & (shape_prior[larger] == 0), _BETTER, np.where(tried, _FAR_BETTER, np.inf)
+    )
+    holds = (shared > _INSIDE * areas[smaller]) & (shared > _MOST_OF * areas[larger])
+    holds &= tops_mm[lower] > _SAME_LEVEL * tops_mm[upper]
+    beaten[larger[holds & (scores[smaller] > scores[larger] + lead)]] = True
 
     cores = shapely.buffer(polygons, -_TOUCH[0] - _TOUCH[1] * np.sqrt(areas), quad_segs=1)
     beside = ~shapely.intersects(cores[upper], cores[lower])

@@ -22,6 +22,7 @@ _FEW_VIEWS, _SHARP_PX, _BY_EDGES_ALONE = 2.5, 0.7, 0.82  # in so few views this 
 _OVERHANG = 0.3  # of its quality, that a known shape loses by reaching past its top
 _FAINTEST = 0.5, 0.38  # its weight, for any outline and for a known shape
 _STANDING = 0.15  # what it is worth that the texture shows something at that height, whatever its outline
+_CONFIRMED = 0.3  # the share of its doubt that an outline loses if SAM draws it in several views
 _MOST_SLENDER = 6  # times its width, that a part is high
 _SEEN_SIDE = 0.2  # of what one view gives a side of that length on average; with less, the side is not judged
 _BASE_PRIOR_WEIGHT = 0.1  # of the top's weight
@@ -77,6 +78,7 @@ def with_scores(prism: Prism, profiles: Profiles, consistency: PhotoConsistency,
         outline *= 1 - _OPEN * _openness(prism, profiles, consistency, steps)
     outline *= evenness * np.interp(max(base, consistency.trust), *_BY_BASE)
     quality = views * (outline + _STANDING * consistency.trust * (1 - outline))
+    quality += _CONFIRMED * prism.confirmed * (1 - quality)
     edge_score = float(ranked[len(ranked) // 2])
     if prism.edge_mm and profiles.shown.sum() < _FEW_VIEWS and profiles.error_steps.max() < _SHARP_PX:
         quality = max(
