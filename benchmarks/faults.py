@@ -27,7 +27,14 @@ LINES = (
     "cube-annotate run cubes --prompts cubes/truth --preview",
     "cube-annotate name cubes hole=drilled cross=bend bend=cross",
     "cube-annotate name cubes --dismiss plain",
+    "cube-annotate undo cubes",
     "cube-dataset split cubes",
+    "cube-capture run --sim --out more --arrangements 1 --views 4 --scale 0.3 --seed 1",
+    "cube-annotate run more",
+    "cube-dataset join cubes more --out joined",
+    "cube-dataset import more --out copied",
+    "cube-annotate run more --out joined --replace scene_0001",
+    "cube-annotate name old plain=flat",
     "cube-dataset stats cubes",
     "cube-dataset export cubes --format coco --out coco",
     "cube-dataset import coco --out imported",
@@ -47,9 +54,17 @@ TOGETHER = (
     "cube-dataset export cubes --format dota --out dota",
 )
 # Their bytes hold the time, or the sensor's noise, which depends on where a recording began.
-UNREPEATABLE = ("cubes/images", "cubes/scenes/scene", "run/", "calibration", "found/Task1.zip")
+UNREPEATABLE = (
+    "cubes/images",
+    "cubes/scenes/scene",
+    "more/images",
+    "more/scenes/scene",
+    "run/",
+    "calibration",
+    "found/Task1.zip",
+)
 # A second run of these is a second job, or is refused by design.
-NOT_TWICE = ("init", "name")
+NOT_TWICE = ("init", "name", "undo")
 
 
 def state(root: Path, line: str) -> dict[str, object]:
@@ -61,7 +76,7 @@ def state(root: Path, line: str) -> dict[str, object]:
             continue
         if path.suffix == ".pt":
             found[name] = [each.double().sum().item() for each in read_checkpoint(path)[1]["weights"].values()]
-        elif name.startswith("cubes/scenes/scene") and "capture" in line:
+        elif name.startswith(("cubes/scenes/scene", "more/scenes/scene")) and "capture" in line:
             found[name] = [frame["image"] for frame in json.loads(path.read_text())["frames"]]
         else:
             found[name] = path.stat().st_size > 0 if name.startswith(UNREPEATABLE) else file_digest(path)
@@ -169,7 +184,8 @@ def main(seconds: float, seed: int) -> None:
     rng = np.random.default_rng(seed)
     with tempfile.TemporaryDirectory() as name:
         before, disk = Path(name, "state"), Path(name, "disk")
-        shutil.copytree(Path(__file__).parent.parent / "tests/stored/v1/run", before / "trained")
+        for stored, folder in (("run", "trained"), ("dataset", "old")):
+            shutil.copytree(Path(__file__).parent.parent / "tests/stored/v1" / stored, before / folder)
         disk.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1g", "tmpfs", disk], check=True)
         try:

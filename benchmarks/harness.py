@@ -15,6 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from woodencube.dataset import Dataset, Label
 from woodencube.dataset.exchange.formats import dota
 from woodencube.geometry.arrays import Bools, Floats
+from woodencube.geometry.boxes import quad_to_box
 from woodencube.geometry.overlap import polygon_iou
 
 
@@ -90,11 +91,7 @@ class Scores:
 
 def compare(true: Label, label: Label) -> tuple[float, float, float, float]:
     """IoU, angle error modulo 90 degrees, centre error and the label's doubt."""
-
-    def direction(quad: Floats) -> complex:
-        edges = (np.roll(quad, -1, axis=0) - quad) @ np.array([1, 1j])
-        return complex((abs(edges) * np.exp(4j * np.angle(edges))).sum())
-
-    angle_deg = abs(np.degrees(np.angle(direction(true.quad) / direction(label.quad)))) / 4
+    turn_rad = quad_to_box(true.quad)[4] - quad_to_box(label.quad)[4]
+    angle_deg = abs((np.degrees(turn_rad) + 45) % 90 - 45)
     centre_px = np.linalg.norm(true.quad.mean(axis=0) - label.quad.mean(axis=0))
     return polygon_iou(true.quad, label.quad), float(angle_deg), float(centre_px), label.doubt

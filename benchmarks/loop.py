@@ -20,8 +20,8 @@ from woodencube.dataset import DOUBTED, Dataset, Label
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.plots.groups import unnamed_groups
+from woodencube.dataset.scenes.edited import read_solutions
 from woodencube.dataset.scenes.recorded import read_scenes
-from woodencube.dataset.scenes.solutions import read_solutions
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.camera import View
 
@@ -48,14 +48,14 @@ def count_faults(root: Path) -> None:
     with simulated_cell(cubes=30) as world:
         for name, scene in read_solutions(root).items():
             blocks, labels = world.scene(name).blocks, [x for v in scene.views for x in dataset.labels(v.stem) or ()]
-            doubted = {label.cube for label in labels if label.doubt >= DOUBTED}
+            doubted = {label.part for label in labels if label.doubt >= DOUBTED}
             places = scene.to_base(np.array([part.top_centre_mm for part in scene.parts]))[:, :2]
             gaps_mm = np.linalg.norm(places[:, None] - [(block.x_mm, block.y_mm) for block in blocks], axis=2)
             found["on the boards"] += len(blocks)
             found["missed"] += int((gaps_mm.min(axis=0) > 25).sum())
-            for index, (cube, gaps) in enumerate(zip(scene.parts, gaps_mm, strict=True)):
+            for cube, gaps in zip(scene.parts, gaps_mm, strict=True):
                 right = "right" if cube.name == blocks[gaps.argmin()].kind else "of the wrong class"
-                found[f"{'misplaced' if gaps.min() > 2.5 else right}{', doubted' * (index in doubted)}"] += 1
+                found[f"{'misplaced' if gaps.min() > 2.5 else right}{', doubted' * (cube.id in doubted)}"] += 1
     print("Cubes:", "; ".join(f"{number} {what}" for what, number in found.items()))
 
 

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -12,9 +13,10 @@ from playwright.sync_api import Page, expect, sync_playwright
 from woodencube.capture.simulation import make_sample
 from woodencube.capture.simulation.samples import Sample
 from woodencube.dataset.exchange.formats import dota
-from woodencube.dataset.files import text_digest
+from woodencube.dataset.files import file_digest
 from woodencube.dataset.images import write_image
 from woodencube.dataset.labels import Label
+from woodencube.dataset.reasons import Reason
 from woodencube.dataset.records import ImageRecord, LabelRecord
 from woodencube.geometry.boxes import box_to_quad, envelope
 
@@ -47,17 +49,19 @@ def make_dataset(root: Path, images: int, sample: Sample) -> None:
     for part in ("images", "labelTxt", "meta"):
         (root / part).mkdir()
     write_image(root / "image.jpg", sample.image)
+    digest = file_digest(root / "image.jpg")
     for number in range(images):
         stem = f"view_{number:05}" if number else "crowd"
         (root / "images" / f"{stem}.jpg").symlink_to(root / "image.jpg")
         (root / "labelTxt" / f"{stem}.txt").write_text(text)
         doubts = rng.random(len(sample.truth)) ** 20 * bool(number)
         labels = [
-            LabelRecord(line=line, doubt=doubt, reasons=("edges are faint",))
-            for line, doubt in zip(text.splitlines(), doubts, strict=True)
+            LabelRecord.of(replace(label, doubt=doubt, reasons=(Reason.FAINT_EDGES,)), decimals=2)
+            for label, doubt in zip(sample.truth, doubts, strict=True)
         ]
-        record = ImageRecord(image=f"{stem}.jpg", image_digest="0", labels=labels, labels_digest=text_digest(text))
-        (root / "meta" / f"{stem}.json").write_text(record.model_dump_json())
+        record = ImageRecord(image=f"{stem}.jpg", image_digest=digest, labels=labels)
+        (root / "meta" / f"{stem}.json").write_bytes(record.dumps())
+    (root / "meta/crowd.json").unlink()
     boxes = [(50 + 60 * (n % 40), 60 + 80 * (n // 40), 45, 30, n) for n in range(1000)]
     (root / "labelTxt/crowd.txt").write_text(dota.format_labels(Label(quad, "car") for quad in box_to_quad(boxes)))
     (root / "labelTxt/view_00001.txt").unlink()

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import tempfile
 import time
 from contextlib import chdir, redirect_stdout
@@ -17,7 +18,7 @@ from woodencube.capture.simulation import orbit_poses
 from woodencube.cli import annotate
 from woodencube.cs_sam.pipeline import labeller
 from woodencube.dataset.exchange.formats import dota
-from woodencube.dataset.files import text_digest
+from woodencube.dataset.files import file_digest
 from woodencube.dataset.images import write_image
 from woodencube.dataset.records import ImageRecord, LabelRecord, Origin
 from woodencube.dataset.scenes.projection import Projection
@@ -34,6 +35,7 @@ SQUARE_MM = [(-25, -25), (25, -25), (25, 25), (-25, 25)]
 LINES = (
     f"cube-annotate name data {' '.join(f'unnamed-{kind}={CLASSES[kind]}' for kind in range(10))}",
     "cube-dataset split data",
+    "cube-dataset join data --out joined",
     "cube-dataset check data",
     "cube-dataset stats data",
     "cube-dataset export data --format coco --out coco",
@@ -91,15 +93,16 @@ def make_dataset(root: Path, images: int) -> None:
         frames = [Frame(image=view.image, flange_in_base=pose) for view in views]
         scene = SceneRecord(camera=camera, camera_in_base=pose, frames=frames)
         (root / f"scenes/s{first}.json").write_text(scene.model_dump_json())
-        (root / f"scenes/cubes/s{first}.json").write_text(solved.model_dump_json())
-        text = dota.format_labels(Projection(solved).labels(views[0]))
-        labels = [LabelRecord(line=line, doubt=0.6, reasons=(), cube=i) for i, line in enumerate(text.splitlines())]
-        for stem in stems:
-            cv2.imwrite(str(root / f"images/{stem}.jpg"), rng.integers(0, 256, (64, 128), dtype=np.uint8))
-            record = ImageRecord(image=f"{stem}.jpg", origin=origin, labels=labels, labels_digest=text_digest(text))
-            (root / f"meta/{stem}.json").write_text(record.model_dump_json())
+        labels = [LabelRecord.of(label, decimals=2) for label in Projection(solved).labels(views[0])]
+        text = dota.format_labels(label.label() for label in labels)
+        for stem, view in zip(stems, solved.views, strict=True):
+            cv2.imwrite(str(image := root / f"images/{stem}.jpg"), rng.integers(0, 256, (64, 128), dtype=np.uint8))
+            view.image_digest, own = file_digest(image), {"scene": f"s{first}", "solution": solved.key}
+            record = ImageRecord(image=image.name, image_digest=view.image_digest, origin=origin, labels=labels, **own)
+            (root / f"meta/{stem}.json").write_bytes(record.dumps())
             (root / f"labelTxt/{stem}.txt").write_text(text)
             (root / f"no-objects/{stem}.txt").touch()
+        (root / f"scenes/cubes/s{first}.json").write_bytes(solved.dumps())
 
 
 def make_scene(root: Path, views: int, parts: int) -> SceneSolution:
@@ -139,12 +142,14 @@ def scoring() -> None:
 
 @main.command()
 @click.argument("sizes", type=int, nargs=-1)
-def commands(sizes: tuple[int, ...]) -> None:
+@click.option("--only", default="", help="Only the command lines that hold this text.")
+def commands(sizes: tuple[int, ...], only: str) -> None:
     """Each command that reads a dataset, on SIZES images: by default 5113 and 51130."""
     for images in sizes or (5113, 51_130):
         with tempfile.TemporaryDirectory() as name, chdir(name):
             make_dataset(Path("data"), images)
-            for line in LINES:
+            os.sync()
+            for line in (each for each in LINES if only in each):
                 print(f"{images} images, {line[:60]}:", run_command(*line.split()), flush=True)
 
 

@@ -16,8 +16,8 @@ from woodencube.capture.simulation.catalogue import mixed_scene
 from woodencube.capture.simulation.viewpoints import random_error, raster_poses, sloping_table
 from woodencube.dataset import DOUBTED, Dataset
 from woodencube.dataset.exchange.formats import dota
+from woodencube.dataset.scenes.edited import read_solutions
 from woodencube.dataset.scenes.recorded import read_scenes
-from woodencube.dataset.scenes.solutions import read_solutions
 from woodencube.geometry.overlap import polygon_iou
 from woodencube.geometry.poses import Xyzabc
 

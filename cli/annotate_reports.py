@@ -1,35 +1,22 @@
 """What ``cube-annotate`` says about a dataset's scenes as a whole: their calibration, and their groups."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from woodencube.cli.console import count, say, say_next, some, warn
+from woodencube.cli.console import command_line, count, say, warn
 from woodencube.dataset import Dataset
-from woodencube.dataset.corrections import Correction, left_by_renaming
 from woodencube.dataset.files import text_digest
 from woodencube.dataset.plots.groups import open_groups, write_group_sheet
 from woodencube.dataset.scenes.recorded import SceneRecord
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.calibration import Calibration
-from woodencube.geometry.poses import Xyzabc
+from woodencube.geometry.poses import Xyzabc, twist_pose
 
 
-def say_naming(dataset: Dataset, done: Correction) -> None:
-    if done.names:
-        say(f"{count(done.renamed, 'part')} named in all their views")
-        if left := left_by_renaming(dataset, done.names):
-            warn(f"Labels that a person drew keep the old name: in {some(left)}. cube-annotate review renames those.")
-    if done.dismiss:
-        say(f"{count(done.dismissed, 'part')} dismissed from all their views")
-        if left := left_by_renaming(dataset, done.dismiss):
-            warn(f"Labels that a person drew stay: in {some(left)}. cube-annotate review deletes those.")
-
-
-def say_groups(root: Path, *, draw: bool, with_dismissed: bool = False) -> bool:
+def say_groups(root: Path, *, draw: bool, with_dismissed: bool = False, say: Callable[[str], None] = say) -> bool:
     """Returns whether any group waits for a name."""
     groups, dismissed = open_groups(root)
     dismissed = dismissed if with_dismissed else {}
@@ -44,7 +31,8 @@ def say_groups(root: Path, *, draw: bool, with_dismissed: bool = False) -> bool:
     if groups:
         if draw:
             say("For a group that you do not want labelled, give --dismiss GROUP.")
-        say_next("cube-annotate", "name", root, *([f"{next(iter(groups))}=CLASS", "..."] if draw else []))
+        words = [f"{next(iter(groups))}=CLASS", "..."] if draw else []
+        say(f"Next: {command_line('cube-annotate', 'name', root, *words)}")
     return bool(groups)
 
 
@@ -75,6 +63,8 @@ def say_mount(root: Path, scenes: Mapping[str, SceneRecord], corrections: Mappin
 
 def _twist(correction: Xyzabc) -> Sequence[float]:
     """The shift in millimetres, and then the turn as a rotation vector."""
+    from scipy.spatial.transform import Rotation
+
     return [correction.X, correction.Y, correction.Z, *Rotation.from_matrix(correction.pose[:3, :3]).as_rotvec()]
 
 
@@ -83,8 +73,7 @@ def _write_corrected(root: Path, calibration: Calibration, twists: Floats, views
     from woodencube.capture.calibration.result import CalibrationFile, Errors
     from woodencube.capture.calibration.target import Target
 
-    middle, calibrated_T_true = np.median(twists, axis=0), np.eye(4)
-    calibrated_T_true[:3, 3], calibrated_T_true[:3, :3] = middle[:3], Rotation.from_rotvec(middle[3:]).as_matrix()
+    calibrated_T_true = twist_pose(middle := np.median(twists, axis=0))
     mount = "camera_in_flange" if calibration.camera_in_flange else "camera_in_base"
     corrected = Xyzabc.from_pose(getattr(calibration, mount).pose @ calibrated_T_true)
     spread_mm, spread_rad = np.sqrt(((twists - middle).reshape(-1, 2, 3) ** 2).sum(axis=2).mean(axis=0))

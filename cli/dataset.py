@@ -6,15 +6,16 @@ import click
 
 from woodencube.cli.console import Commands, count, say, say_next, say_table, some, warn, with_progress
 from woodencube.cli.dataset_formats import export_command, import_command
+from woodencube.cli.dataset_join import join_command
 from woodencube.cli.options import FOLDER, NEW_FILE, NEW_FOLDER
 
 _MOST_SHOWN = 20
 
 
-@click.group(cls=Commands, commands=[import_command, export_command])
+@click.group(cls=Commands, commands=[import_command, export_command, join_command])
 @click.version_option(package_name="woodencube")
 def main() -> None:
-    """Import, export, split, tile, check and describe datasets of oriented boxes."""
+    """Import, export, join, split, tile, check and describe datasets of oriented boxes."""
 
 
 def _numbers(text: str, separator: str, option: str) -> tuple[float, ...]:
@@ -171,12 +172,14 @@ def stats(dataset: Path, out: Path | None) -> None:
         class_rows,
         write_plots,
     )
+    from woodencube.dataset.store import whole_state
     from woodencube.dataset.table import label_files, read_table
 
     out = out or dataset / "stats.png"
     if out.suffix.lower() not in (".png", ".svg"):
         raise click.BadParameter("the name must end in .png or .svg", param_hint="--out")
-    table = read_table(label_files(dataset))
+    with whole_state(dataset):
+        table = read_table(label_files(dataset))
     if not len(table):
         raise click.ClickException(f"{dataset} has no labelled objects.")
     say_table(HEADINGS, class_rows(table))

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from woodencube.cli.console import Command, count, say, say_next, some, warn, with_progress
+from woodencube.cli.dataset_join import changes
 from woodencube.cli.options import FILE_OR_FOLDER, FOLDER, NEW_FOLDER, TWO_WAY, classes_option, format_option
 
 
@@ -40,6 +41,8 @@ def import_command(source: Path, out: Path, format_name: str | None, images: Pat
     classes_seen = some([f"{name} {number}" for name, number in result.classes.most_common()])
     total = f"{count(len(result.labelled), 'image')} with {count(result.classes.total(), 'label')}"
     say(f"{total}: {classes_seen}" if classes_seen else total)
+    for line in changes(result.joined) if result.joined else ():
+        say(line)
     if result.fitted:
         say(f"{count(result.fitted, 'outline')} fitted with the smallest rectangle")
     for stems, what in (

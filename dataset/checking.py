@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from woodencube.dataset.corrections import correction_path
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import image_size, read_image
 from woodencube.dataset.related.policy import Relation, find_related
+from woodencube.dataset.scenes.edited import read_scene
 from woodencube.dataset.scenes.recorded import read_scenes
-from woodencube.dataset.scenes.solutions import SceneSolution, solution_path, solved_scenes
+from woodencube.dataset.scenes.solutions import solved_scenes
 from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import Split, read_splits
 from woodencube.dataset.store import Dataset
@@ -34,7 +34,8 @@ class Checker:
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
-        self._images, self._labels = dataset.images(), dataset.label_files()
+        with dataset.reading():
+            self._images, self._labels = dataset.images(), dataset.label_files()
         if not any((self._images.files, self._images.clashes, self._labels.files)):
             raise WoodenCubeError(f"{dataset.root} is not a dataset: it has nothing in images/ or labelTxt/.")
         self.images = list(self._images.files.values())
@@ -55,7 +56,8 @@ class Checker:
 
     def finish(self) -> None:
         images, labels = self._images, self._labels
-        table = read_table(labels.files.values(), self.faults["Broken files"])
+        with self._dataset.reading():
+            table = read_table(labels.files.values(), self.faults["Broken files"])
         self.boxes = len(table)
         self.faults["Files with one stem"] = images.clash_messages() + labels.clash_messages()
         present = images.files.keys() | images.clashes.keys()
@@ -79,8 +81,6 @@ class Checker:
 
     def _check_records(self, present: set[str]) -> None:
         root = self._dataset.root
-        if correction_path(self._dataset).exists():
-            self.faults["An unfinished correction"].append("Some views lack it; cube-annotate name finishes it")
         for path in self._images.files.values():
             try:
                 record = self._dataset.record(path.stem)
@@ -90,7 +90,7 @@ class Checker:
                 self.faults["Broken files"].append(str(error))
         for name in solved_scenes(root):
             try:
-                SceneSolution.load(solution_path(root, name))
+                read_scene(self._dataset, name)
             except WoodenCubeError as error:
                 self.faults["Broken files"].append(str(error))
         for name, scene in read_scenes(root / "scenes").items():

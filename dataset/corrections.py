@@ -1,51 +1,29 @@
-"""Correcting a part once, for every view of its scene. Corrections outlive reruns of the annotator."""
+"""What a person does to labels. Each call is one action, which is stored as edits and can be undone."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from pathlib import Path
-from typing import Annotated
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field
 
 from woodencube.dataset.exchange.formats.sheets import class_name
+from woodencube.dataset.files import file_digest, file_stamp
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.labels import Label
-from woodencube.dataset.migrations import correction_1_to_2
-from woodencube.dataset.records import Versioned
-from woodencube.dataset.scenes.projection import Projection
-from woodencube.dataset.scenes.solutions import (
-    Part,
-    SceneSolution,
-    SolvedView,
-    is_unnamed,
-    read_solutions,
-    solution_path,
-)
-from woodencube.dataset.scenes.unfitted import mark_unfitted
-from woodencube.dataset.store import Dataset
-from woodencube.geometry.arrays import Floats
-from woodencube.geometry.boxes import quad_to_box
-from woodencube.geometry.camera import View
+from woodencube.dataset.labels import exact_corners
+from woodencube.dataset.records import ImageRecord, LabelRecord
+from woodencube.dataset.scenes.action import Action, acting
+from woodencube.dataset.scenes.changes import Reach
+from woodencube.dataset.scenes.edits import Kind, edited_stems, read_edits
+from woodencube.dataset.scenes.image_labels import ImageLabels
+from woodencube.dataset.scenes.labelling import Labelling
+from woodencube.dataset.scenes.moving import can_follow, moved_to, stood_elsewhere
+from woodencube.dataset.store import HISTORY, Dataset, Review, label_name, record_name
 from woodencube.geometry.errors import WoodenCubeError
 
-_QUARTER_TURN_COST = 0.1  # as a misfit of the sides' ratio: a top within 5 % of a square takes the least turn
 
-
-class Correction(Versioned):
-    """``meta/.correction.json``: scenes as they are to be. It is written before any of them, and removed after all."""
-
-    MIGRATIONS = (correction_1_to_2,)
-
-    format_version: int = 2
-    scenes: dict[Annotated[str, Field(pattern=r"^[^/\\]+$")], SceneSolution]
-    names: dict[str, str] = {}
-    dismiss: list[str] = []
-    """For a naming, what was asked for, and how many parts are ``renamed`` and ``dismissed`` by that."""
-    renamed: int = 0
-    dismissed: int = 0
+class StaleRevision(WoodenCubeError):
+    """Labels were changed by someone else after they were read."""
 
 
 def correct_cube(
@@ -57,149 +35,172 @@ def correct_cube(
     seen_in: str | None = None,
     quad: ArrayLike | None = None,
 ) -> list[str]:
-    """Give a part (``Label.cube``) a class, or move and turn it to where ``quad`` has its top in the image ``seen_in``.
+    """Give a part (``Label.part``) a class, or move and turn it to where ``quad`` has its top in the image ``seen_in``.
 
     Images go by stem. The part keeps its outline and height. Returns the stems of the scene's images.
     """
-    with dataset.lock:
-        finish_correction(dataset)
-        path = solution_path(dataset.root, scene)
-        if not path.is_file() or not 0 <= cube < len((solution := SceneSolution.load(path)).parts):
-            raise WoodenCubeError(f"{dataset.root} has no part {cube} in a solved scene {scene!r}.")
-        part = solution.parts[cube]
-        if name is not None:
-            _name(part, class_name(name))
+    with acting(dataset) as action:
+        labelling, index = _part(action, scene, cube)
+        edited = labelling.scene
+        part = edited.solution.parts[index]
         if quad is not None:
-            solved = _view(solution, seen_in or "")
-            moved = moved_to(part, solution.view_of(solved), np.asarray(quad, float).reshape(4, 2))
-            if moved is None:
+            solved = next((e for e in edited.solution.views if stem_key(e.stem) == stem_key(seen_in or "")), None)
+            if not solved:
+                raise WoodenCubeError(f"{seen_in!r} is not one of the scene's images.")
+            corners = np.asarray(quad, float).reshape(4, 2)
+            if not moved_to(part, edited.solution.view_of(solved), corners):
                 raise WoodenCubeError("The corners do not lie on the plane of the part's top face.")
-            if outlier := solved.outliers.get(cube):  # the part stood elsewhere for this view alone
-                outlier.shift_mm, outlier.doubts = (moved.x_mm - part.x_mm, moved.y_mm - part.y_mm), {}
-            else:
-                solution.parts[cube] = moved.model_copy(update={"placed_by_person": True, "pose_doubts": {}})
-        make_correction(dataset, Correction(scenes={scene: solution}))
-    return [solved.stem for solved in solution.views]
+            held = next((label for label in edited.labels(solved.stem).labels if label.part == cube), None)
+            label = LabelRecord(
+                corners=exact_corners(corners), name=part.name, part=cube, place=held.anchor if held else None
+            )
+            move = labelling.edit(solved.stem, action.number, "move", label, alone=stood_elsewhere(solved, index))
+            labelling.add(solved.stem, [move])
+        if name is not None:
+            decide_of_part(labelling, cube, action.number, "name", class_name(name), part.name)
+    return list(edited.views)
 
 
-def moved_to(part: Part, view: View, quad_px: Floats) -> Part | None:
-    """The part with its top where a view, in the workplane's frame, has these corners. None if they miss its plane.
+def delete_part(dataset: Dataset, scene: str, part: int) -> None:
+    """Take a part (``Label.part``) out of all its views, also when the scene is solved again."""
+    with acting(dataset) as action:
+        labelling, _ = _part(action, scene, part)
+        for stem in labelling.records:
+            held = labelling.held(stem)
+            if len(kept := [label for label in held.labels if label.part != part]) < len(held.labels):
+                labelling.change(stem, ImageLabels(kept), action.number, Reach())
 
-    Of the four turns that fit the corners, it takes the least one that lays its long side along theirs.
+
+def decide_of_part(labelling: Labelling, part: int, action: int, kind: Kind, name: str, old_name: str) -> None:
+    if not (found := labelling.scene.anchor(part)):
+        return  # no view shows it
+    stem, label = found
+    labelling.add(stem, [labelling.edit(stem, action, kind, label.changed(name=name), old_name=old_name)])
+
+
+def save_reviews(dataset: Dataset, reviews: Mapping[str, Review]) -> set[str]:
+    """Store labels as a person left them, if nothing has changed since each review's ``revision``. Images go by stem.
+
+    A part that was named or moved is corrected in all its views. Returns the stems whose label files changed.
     """
-    corners_mm = view.back_project(quad_px, part.top_mm)[:, :2]
-    if not np.isfinite(corners_mm).all():
-        return None
-    x_mm, y_mm, long_mm, short_mm, angle_rad = quad_to_box(corners_mm).tolist()
-    turns_deg = (np.degrees(angle_rad) + np.array([0, 90]) - part.yaw_deg + 90) % 180 - 90
-    drawn, own = (np.log(max(a, 1e-9) / max(b, 1e-9)) for a, b in ((long_mm, short_mm), part.size_mm[:2]))
-    costs = np.abs(np.array([drawn, -drawn]) - own) + _QUARTER_TURN_COST * np.abs(turns_deg) / 90
-    yaw_deg = float(part.yaw_deg + turns_deg[costs.argmin()]) % 360
-    return part.model_copy(update={"x_mm": x_mm, "y_mm": y_mm, "yaw_deg": yaw_deg})
+    with acting(dataset) as action:
+        for stem, review in reviews.items():
+            if dataset.review(stem).revision != review.revision:
+                raise StaleRevision(f"The labels of {stem} were changed elsewhere.")
+        for stem in reviews:
+            _adopt_image(action, stem)
+        opened = {stem: action.of(stem) for stem in reviews}
+        written = set[str]()
+        for stem, review in reviews.items():
+            written |= _save_review(action, opened[stem], stem, review, may_undo=len(reviews) == 1)
+        return written | action.store()
 
 
-@contextmanager
-def naming(dataset: Dataset, names: Mapping[str, str], dismiss: Collection[str] = ()) -> Iterator[Correction]:
-    """Rename classes, such as the placeholder groups, and dismiss others, in every solved scene.
+def _save_review(action: Action, labelling: Labelling, stem: str, review: Review, *, may_undo: bool) -> set[str]:
+    dataset, record = action.dataset, labelling.records[stem]
+    if review.labels is None:
+        dataset.files.write(label_name(stem), None)
+        return {stem}
+    wanted = ImageLabels(list(map(LabelRecord.of, review.labels, review.accepted)), review.reviewed)
+    written = set[str]()
+    if not dataset.files.exists(label_name(stem)):
+        dataset.files.write(label_name(stem), b"")
+        labelling.add(stem, [labelling.edit(stem, action.number, "blank")] * bool(labelling.solution or record.labels))
+        record.labels, record.reviewed, written = [], False, {stem}
+    if (image := dataset.images_dir / record.image).exists() and (review.reviewed or any(review.accepted)):
+        record.image_stamp = file_stamp(image)
 
-    A dismissed group that is named comes back. All is done before the block starts, but counts as unfinished until
-    it ends. So asking for the same again, after an interruption in the block, does not swap two names back.
-    """
-    names, dismiss = {old: class_name(new) for old, new in names.items()}, sorted(set(dismiss))
-    with dataset.lock:
-        correction = Correction.load(path) if (path := correction_path(dataset)).exists() else None
-        if not correction or (correction.names, correction.dismiss) != (names, dismiss):
-            finish_correction(dataset)
-            correction = _naming(read_solutions(dataset.root), names, dismiss)
-            correction.save(path)
-        _store(dataset, correction)
-        yield correction
-        path.unlink()
+    def moves(old: LabelRecord, new: LabelRecord) -> bool:
+        if not labelling.solution or old.part is None or new.part != old.part:
+            return False
+        solution = labelling.scene.solution
+        solved = next(each for each in solution.views if each.stem == stem)
+        return can_follow(solution, solved, [part.id for part in solution.parts].index(old.part), old.quad, new.quad)
 
-
-def _naming(scenes: dict[str, SceneSolution], names: dict[str, str], dismiss: list[str]) -> Correction:
-    present = {part.name for solution in scenes.values() for part in solution.parts}
-    named_before = {old for old, new in names.items() if is_unnamed(old) and new in present}
-    unwanted = {*dismiss, *(old for old, new in names.items() if new in dismiss and new not in present)}
-    if missing := sorted({*names, *(set(dismiss) - set(names.values()))} - present - named_before):
-        raise WoodenCubeError(
-            f"No part is called {', '.join(missing)}. There are: {', '.join(sorted(present)) or 'none'}."
-        )
-    correction = Correction(scenes={}, names=names, dismiss=dismiss)
-    for scene, solution in scenes.items():
-        for part in solution.parts:
-            if (old := part.name) in names:
-                _name(part, names[old])
-                correction.scenes[scene] = solution
-                correction.renamed += not part.gone
-            if old in unwanted:
-                part.dismissed, correction.scenes[scene] = True, solution
-                correction.dismissed += not part.gone
-    return correction
+    if written or not (may_undo and _took_back(labelling, stem, wanted)):
+        labelling.change(stem, wanted, action.number, Reach(moves=moves))
+    return written
 
 
-def left_by_renaming(dataset: Dataset, names: Collection[str]) -> list[str]:
-    """The stems with a label of these classes that a person drew or changed, so that it follows no part."""
-    stems = filter(dataset.edited, (path.stem for path in dataset.label_files().files.values()))
-    return [stem for stem in stems if any(e.cube is None and e.name in names for e in dataset.labels(stem) or ())]
+def _took_back(labelling: Labelling, stem: str, wanted: ImageLabels) -> bool:
+    """If the labels are as before the image's last action, that action is removed, as the editor's undo means it."""
+    edits, record = labelling.edits[stem], labelling.records[stem]
+    if not edits or (last := edits[-1].action) <= record.given_at or _shown(wanted) == _shown(labelling.held(stem)):
+        return False
+    elsewhere = any(edit.action == last for other, own in labelling.edits.items() if other != stem for edit in own)
+    if elsewhere or last in labelling.dataset.history().renamings or edits[-1].kind in ("name-group", "dismiss"):
+        return False
+    if _shown(labelling.project(stem, without=last)) != _shown(wanted):
+        return False
+    labelling.remove(stem, last)
+    keys = {label.line: label for label in labelling.project(stem).labels}
+    record.labels = [keys[label.line] for label in wanted.labels]
+    return True
 
 
-def correction_path(dataset: Dataset) -> Path:
-    return dataset.root / "meta" / ".correction.json"
+def _shown(image: ImageLabels) -> object:
+    return sorted((label.line, label.accepted or image.reviewed) for label in image.labels), image.reviewed
 
 
-def finish_correction(dataset: Dataset) -> None:
-    """Carry out an interrupted correction, if there is one. Whatever changes a scene's parts does this first."""
-    if (path := correction_path(dataset)).exists():
-        with dataset.lock:
-            if path.exists():  # otherwise it was another process's, and still running
-                _store(dataset, Correction.load(path))
-                path.unlink()
+def _adopt_image(action: Action, stem: str) -> None:
+    """A person who edits an image that has been replaced is looking at the new one, with the old one's labels."""
+    dataset = action.dataset
+    if not (record := dataset.record(stem)) or not dataset.image_changed(record):
+        return
+    record = action.of(stem).records[stem]
+    action.store()
+    image = dataset.image_at_start(stem) or dataset.images_dir / record.image
+    labels = [label.changed(accepted=False, part=None, place=None, key=None) for label in record.labels]
+    fresh = {"image": image.name, "image_digest": file_digest(image), "labels": labels, "number": action.other_number()}
+    dataset.files.write(record_name(stem), ImageRecord.model_validate(fresh))
 
 
-def make_correction(dataset: Dataset, correction: Correction) -> None:
-    """Store changed solutions and their labels, all or none. The caller holds the lock."""
-    correction.save(correction_path(dataset))
-    _store(dataset, correction)
-    correction_path(dataset).unlink()
+def _part(action: Action, scene: str, part: int) -> tuple[Labelling, int]:
+    """Its scene, and its index among the edited parts."""
+    labelling = action.scene(scene)
+    ids = [each.id for each in labelling.scene.solution.parts] if labelling else []
+    if not labelling or part not in ids:
+        raise WoodenCubeError(f"{action.dataset.root} has no part {part} in a solved scene {scene!r}.")
+    return labelling, ids.index(part)
 
 
-def project_parts(dataset: Dataset, solution: SceneSolution) -> None:
-    """Bring the labels of a scene's views into step with its parts."""
-    projection = Projection(solution)
-    for solved in solution.views:
-        dataset.replace_part_labels(solved.stem, labels := projection.labels(solved))
-        if solution.unfitted:
-            mark_unfitted(dataset, solved.stem, projection.unfitted(solved), labels)
+@dataclass(frozen=True)
+class PastAction:
+    """``kinds`` counts its edits, which are anchored in ``stems``. ``names`` are those of a renaming."""
+
+    number: int
+    stems: list[str] = field(default_factory=list)
+    kinds: Counter[Kind] = field(default_factory=Counter)
+    names: dict[str, str] = field(default_factory=dict)
 
 
-def name_placeholders(dataset: Dataset, stem: str, projected: Sequence[Label]) -> None:
-    """In an image that a person has edited, give the labels that wait for a class their part's. They do not move."""
-    fresh = {label.cube: label for label in projected}
-    with dataset.lock:
-        held = [label for label in dataset.labels(stem) or () if label.cube is not None]
-        named = [
-            replace(new, quad=label.quad, difficulty=label.difficulty)
-            if is_unnamed(label.name) and (new := fresh.get(label.cube)) and new.name != label.name
-            else label
-            for label in held
-        ]
-        if named != held:
-            dataset.replace_part_labels(stem, named)
+def past_actions(dataset: Dataset) -> list[PastAction]:
+    """Those that are in force, the oldest first."""
+    with dataset.reading():
+        stems, kinds = defaultdict[int, list[str]](list), defaultdict[int, Counter[Kind]](Counter)
+        for stem in edited_stems(dataset.files):
+            for edit in (edits := read_edits(dataset.files, stem)):
+                kinds[edit.action][edit.kind] += 1
+            for number in {edit.action for edit in edits}:
+                stems[number].append(stem)
+        renamings = dataset.history().renamings
+    return [PastAction(n, stems[n], kinds[n], renamings.get(n, {})) for n in sorted({*stems, *renamings})]
 
 
-def _name(part: Part, name: str) -> None:
-    part.name, part.named_by, part.name_doubts, part.dismissed = name, "person", {}, False
-
-
-def _view(solution: SceneSolution, stem: str) -> SolvedView:
-    for solved in solution.views:
-        if stem_key(solved.stem) == stem_key(stem):
-            return solved
-    raise WoodenCubeError(f"{stem!r} is not one of the scene's images.")
-
-
-def _store(dataset: Dataset, correction: Correction) -> None:
-    for scene, solution in correction.scenes.items():
-        project_parts(dataset, solution)
-        solution.save(solution_path(dataset.root, scene))
+def undo(dataset: Dataset, number: int | None = None) -> PastAction:
+    """Remove an action's edits: by default the last action's. Later ones stay in force."""
+    with acting(dataset) as action:
+        past = {each.number: each for each in past_actions(dataset)}
+        if not (undone := past.get(max(past, default=0) if number is None else number)):
+            raise WoodenCubeError(f"{dataset.root} has no action {'' if number is None else f'{number} '}to undo.")
+        scenes = [scene for name in action.scenes_with(undone.stems) if (scene := action.scene(name))]
+        stems = (path.stem for path in dataset.label_files().files.values()) if undone.names else undone.stems
+        opened = {stem: action.of(stem) for stem in stems}
+        for labelling in dict.fromkeys([*scenes, *opened.values()]):
+            for stem in labelling.edits:
+                labelling.remove(stem, undone.number)
+            labelling.stale |= labelling.records.keys() if undone.names else set()
+        history, last = dataset.history(), action.number  # a new number tells other programs that something changed
+        renamings = {n: names for n, names in history.renamings.items() if n != undone.number}
+        dataset.files.write(HISTORY, history.model_copy(update={"renamings": renamings, "last_action": last}))
+    return undone

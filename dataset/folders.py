@@ -1,15 +1,23 @@
 """Pairing the files of different folders by their stems."""
 
+import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 
 def stem_key(stem: str) -> str:
     """Stems with one key are one file on Windows or macOS, so they count as one everywhere."""
     return unicodedata.normalize("NFC", stem).casefold()
+
+
+def numbered(name: str) -> Iterator[str]:
+    """A name, and then those that stand in for it if it is taken."""
+    yield name
+    yield from (f"{name}-{number}" for number in count(2))
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,12 @@ class Listing:
             f"{' and '.join(map(str, paths))} have the same stem and would share one label file; rename one"
             for paths in self.clashes.values()
         ]
+
+
+def stems_in(folder: Path, suffix: str) -> list[str]:
+    """Of a folder's visible files with exactly this suffix, in order. For many files it is far quicker than paths."""
+    names = os.listdir(folder) if folder.is_dir() else ()  # noqa: PTH208
+    return sorted(name.removesuffix(suffix) for name in names if name.endswith(suffix) and name[0] != ".")
 
 
 def list_files(folder: Path, suffixes: Collection[str]) -> Listing:

@@ -1,15 +1,24 @@
 """One object in one image."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import min_area_box
 
 DOUBTED = 0.5
 """From this doubt on, a person should look at a label."""
+UNNAMED_DOUBT = 0.6
+"""Of a label whose class is a placeholder."""
+FINE_DECIMALS = 4
+"""For labels from people and other tools: rounding then adds nothing to a round trip."""
 _WORTH_NAMING = 0.15
+_PLACEHOLDER = re.compile(r"unnamed-\d+")
+
+Corners = tuple[float, float, float, float, float, float, float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +27,7 @@ class Label:
 
     A label made here also says how it was fitted (``shape``), from what (``prompt``), how likely it
     is to be wrong (``doubt``, 0 to 1) and why (``reasons``, worst first). One projected from a solved
-    scene has the index of its part there, as ``cube``.
+    scene has the id of its part there, as ``part``.
     """
 
     quad: Floats
@@ -28,12 +37,32 @@ class Label:
     reasons: tuple[str, ...] = ()
     shape: str | None = None
     prompt: tuple[float, ...] | None = None
-    cube: int | None = None
+    part: int | None = None
+
+    @property
+    def cube(self) -> int | None:
+        """The same as ``part``."""
+        return self.part
 
     @property
     def box(self) -> Floats:
         """``(cx, cy, w, h, angle)``, long side first."""
         return min_area_box(self.quad)
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether a class is the placeholder of a group of parts that nobody has named."""
+    return _PLACEHOLDER.fullmatch(name) is not None
+
+
+def group_number(name: str) -> int:
+    """Of a placeholder, or 0."""
+    return int(name.rpartition("-")[2]) if is_unnamed(name) else 0
+
+
+def exact_corners(quad: Floats, decimals: int = FINE_DECIMALS) -> Corners:
+    """As a label file can hold them."""
+    return cast(Corners, tuple(quad.round(decimals).ravel().tolist()))
 
 
 def combined_doubt(checks: Mapping[str, float]) -> tuple[float, tuple[str, ...]]:

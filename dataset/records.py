@@ -1,67 +1,83 @@
-"""The versioned JSON that stands beside a DOTA folder and holds what DOTA cannot."""
+"""What stands beside a DOTA folder and holds what DOTA cannot."""
 
-import json
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import Self
 
-from pydantic import BaseModel, ValidationError
+import numpy as np
+from pydantic import BaseModel, Field
 
-from woodencube.dataset.files import read_text, write_atomic
-from woodencube.dataset.migrations import Data, image_record_1_to_2
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.dataset.labels import FINE_DECIMALS, UNNAMED_DOUBT, Corners, Label, exact_corners, is_unnamed
+from woodencube.dataset.migrations.steps import image_record_1_to_2
+from woodencube.dataset.reasons import Reason, code_of, reason_of
+from woodencube.dataset.versioned import Compact, Versioned
+from woodencube.geometry.arrays import Floats
 
+CLASS_ORDER = "meta/.classes.json"
 
-class Versioned(BaseModel, extra="forbid"):
-    """A JSON file that a later release can migrate, and an earlier one refuses."""
-
-    MIGRATIONS: ClassVar[tuple[Callable[[Data], Data], ...]] = ()
-    """The steps from version 1 to the newest."""
-
-    format_version: int = 1
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        try:
-            return cls.parse(json.loads(read_text(path)), path)
-        except ValueError as error:
-            raise WoodenCubeError(f"{path}: damaged, or not a woodencube file ({error})") from error
-
-    @classmethod
-    def parse(cls, data: Any, path: Path) -> Self:
-        """From plain data that was read from ``path``."""
-        try:
-            version, newest = data.get("format_version", 1), len(cls.MIGRATIONS) + 1
-            if version > newest:
-                raise WoodenCubeError(
-                    f"{path}: format version {version} is from a newer woodencube; "
-                    f"this one reads up to {newest}, so upgrade it"
-                )
-            for migrate in cls.MIGRATIONS[max(version, 1) - 1 :]:
-                data = migrate(data)
-            return cls.model_validate(data)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"]))
-            raise WoodenCubeError(": ".join(filter(None, (str(path), place, fault["msg"])))) from error
-        except KeyError as error:
-            raise WoodenCubeError(f"{path}: {error.args[0]}: Field required") from error
-        except (AttributeError, TypeError) as error:
-            raise WoodenCubeError(f"{path}: damaged, or not a woodencube file ({error})") from error
-
-    def save(self, path: Path) -> None:
-        write_atomic(path, self.model_dump_json(indent=1, exclude_none=True) + "\n")
+Line = tuple[Corners, str, int]
+"""What a label file says of a label."""
 
 
-class LabelRecord(BaseModel, extra="forbid"):
-    """What is known of the label that stands in ``labelTxt`` as ``line``."""
+class LabelRecord(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """A label, and what it is known by when it is edited. ``reasons`` are codes."""
 
-    line: str
-    doubt: float
-    reasons: tuple[str, ...]
+    corners: Corners
+    name: str
+    difficulty: int = Field(default=0, ge=0, le=2)
+    doubt: float = 0
+    reasons: tuple[str, ...] = ()
     shape: str | None = None
     prompt: tuple[float, ...] | None = None
-    cube: int | None = None
+    part: int | None = None
+    place: Corners | None = None
+    """Where the machine had it, if that is elsewhere."""
+    key: str | None = None
+    """Tells a label that a person drew, or one of an image that is in no scene, from the others."""
+    alone: bool = False
+    """Whether a person has shaped it in this image, so that it no longer moves with its part."""
+    accepted: bool = False
+
+    @classmethod
+    def of(cls, label: Label, accepted: bool = False, decimals: int = FINE_DECIMALS) -> Self:
+        doubt, reasons = label.doubt, tuple(code_of(each) for each in label.reasons if each != Reason.UNNAMED)
+        if len(reasons) < len(label.reasons):
+            doubt = max(round(1 - (1 - doubt) / (1 - UNNAMED_DOUBT), 6), 0)
+        beside = {name: getattr(label, name) for name in ("name", "difficulty", "shape", "prompt", "part")}
+        corners = exact_corners(label.quad, decimals)
+        return cls(corners=corners, doubt=doubt, reasons=reasons, accepted=accepted, **beside)
+
+    def label(self) -> Label:
+        reasons = tuple(map(reason_of, self.reasons))
+        if is_unnamed(self.name):
+            reasons = (*reasons, Reason.UNNAMED) if self.doubt > UNNAMED_DOUBT else (Reason.UNNAMED, *reasons)
+        return Label(
+            self.quad, self.name, self.difficulty, self.whole_doubt, reasons, self.shape, self.prompt, self.part
+        )
+
+    def changed(self, **fields: object) -> Self:
+        return self.model_copy(update=fields)
+
+    @property
+    def whole_doubt(self) -> float:
+        """One that has a placeholder for its class is also doubted for that."""
+        return round(1 - (1 - self.doubt) * (1 - UNNAMED_DOUBT), 6) if is_unnamed(self.name) else self.doubt
+
+    @property
+    def quad(self) -> Floats:
+        return np.reshape(self.corners, (4, 2))
+
+    @property
+    def line(self) -> Line:
+        return self.corners, self.name, self.difficulty
+
+    @property
+    def is_stray(self) -> bool:
+        """Whether it is of a prompt on which the other views of its scene show no part."""
+        return self.part is None and Reason.NO_PART.code in self.reasons
+
+    @property
+    def anchor(self) -> Corners:
+        return self.place or self.corners
 
 
 class Origin(BaseModel, extra="forbid"):
@@ -81,8 +97,8 @@ class UnfittedPlace(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False)
     radius_px: float
 
 
-class ImageRecord(Versioned):
-    """``meta/<stem>.json``. Digests are SHA-256."""
+class ImageRecord(Compact):
+    """``meta/<stem>.json``: the image, and its labels as they were last written. Digests are SHA-256."""
 
     MIGRATIONS = (image_record_1_to_2,)
 
@@ -90,22 +106,46 @@ class ImageRecord(Versioned):
     size: tuple[int, int] | None = None
     """Width and height as a label file gave them, for labels that came without their image."""
     image_digest: str | None = None
-    source_digest: str | None = None
-    """Of the folder that the image came from, to tell a changed image from another of the same name."""
+    image_stamp: str | None = None
+    """The file's size and time when it last had that digest. Only images with accepted labels have it."""
+    scene: str | None = None
+    solution: str | None = None
+    """The key of the scene's solution that the labels were projected from."""
     origin: Origin | None = None
     labels: list[LabelRecord] = []
-    labels_digest: str | None = None
-    """Of the label file as the machine wrote it. Any other text is a person's."""
-    replaced_digest: str | None = None
-    """Of the machine's earlier label file, while that is being replaced."""
-    accepted: list[str] | None = None
-    """The lines that a person has accepted."""
-    reviewed_digest: str | None = None
-    """Of the label file when a person accepted the image as a whole."""
-    unfitted: list[UnfittedPlace] | None = None
-    withdrawn: list[int] | None = None
-    """The parts whose lines were taken out of an edited label file, and not by a person, so that they may return."""
+    number: int = 0
+    """Of the dataset's last action when this was written. Later renamings are applied on reading."""
+    given: list[LabelRecord] | None = None
+    """Without a solution: the labels that the edits after the action ``given_at`` apply to, if there are such edits."""
+    given_at: int = 0
+    edited: bool = False
+    """Whether the labels hold a person's work."""
+    reviewed: bool = False
+    unfitted: list[UnfittedPlace] = []
 
-    def save(self, path: Path) -> None:
-        self.format_version = 2 if self.unfitted or self.withdrawn else 1
-        super().save(path)
+
+class ClassOrder(Versioned):
+    """``meta/.classes.json``: the classes in the order of their number keys, including those not used yet."""
+
+    names: tuple[str, ...] = ()
+
+
+class History(Versioned):
+    """``edits/history.json``: the numbers that are used up, and the renamings of whole classes by their action."""
+
+    last_action: int = 0
+    last_group: int = 0
+    renamings: dict[int, dict[str, str]] = {}
+
+    def renamed(self, label: LabelRecord, after: int) -> LabelRecord:
+        """The label with the name that its class has got since an action."""
+        name = self.name_now(label.name, after)
+        return label if name == label.name else label.changed(name=name)
+
+    def name_now(self, name: str, after: int) -> str:
+        for number, names in self.renamings.items():
+            name = names.get(name, name) if number > after else name
+        return name
+
+    def with_renaming(self, number: int, names: Mapping[str, str]) -> Self:
+        return self.model_copy(update={"renamings": self.renamings | {number: dict(names)}})

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 
 from woodencube.dataset.detections import detection_files
 from woodencube.dataset.files import read_text
-from woodencube.dataset.records import Versioned
 from woodencube.dataset.tile_names import TilePlace
+from woodencube.dataset.versioned import Versioned
 from woodencube.geometry.errors import WoodenCubeError
 
 GRASPS, LIVE, ZIP, PREVIEW, FEATURES = "grasps.json", "live.png", "Task1.zip", "preview", "features"

@@ -5,17 +5,12 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.migrations import Data
-from woodencube.dataset.records import Versioned
+from woodencube.dataset.migrations.steps import splits_1_to_2
+from woodencube.dataset.versioned import Versioned
 from woodencube.geometry.errors import WoodenCubeError
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
-
-
-def splits_1_to_2(old: Data) -> Data:
-    """Version 2 only adds ``origins``. A record without them is still written as version 1."""
-    return old
 
 
 class SplitsRecord(Versioned):
@@ -34,8 +29,10 @@ class SplitsRecord(Versioned):
         return cls.load(path) if path.exists() else cls()
 
     def save_in(self, root: Path) -> None:
-        self.format_version = 2 if self.origins else 1
         self.save(root / "splits.json")
+
+    def _version_needed(self) -> int:
+        return 2 if self.origins else 1
 
 
 def read_splits(root: Path) -> dict[str, Split]:

@@ -42,11 +42,12 @@ def split_dataset(
         raise WoodenCubeError("The ratios are three numbers for train, val and test, such as 8:1:1.")
     images = dataset.images()
     refuse(images.clash_messages())
-    table = read_table(label_files(dataset.labels_dir))
+    with dataset.reading():
+        table = read_table(label_files(dataset.labels_dir))
     if not table.stems and not images.files:
         raise WoodenCubeError(f"{dataset.root} is not a dataset: it has nothing in images/ or labelTxt/.")
     related = find_related(dataset.root, images.files.values(), table.stems)
-    with dataset.lock:
+    with dataset.transaction():
         result = deal_images(related, table, {} if afresh else read_splits(dataset.root), ratios, seed)
         if certain := [leak for leak in result.leaks if leak.relation.certain]:
             raise WoodenCubeError(

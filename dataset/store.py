@@ -1,30 +1,28 @@
-"""The dataset folder: ``images/`` and ``labelTxt/`` as in DOTA, with ``meta/`` beside them."""
+"""The dataset folder: ``images/`` and ``labelTxt/`` as in DOTA, with ``meta/`` and ``edits/`` beside them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from woodencube.dataset.exchange.formats import dota
-from woodencube.dataset.files import copy_atomic, file_digest, read_text, text_digest, write_atomic
+from woodencube.dataset.files import decoded, file_digest, file_stamp, text_digest
 from woodencube.dataset.folders import Listing, list_files, stem_key
 from woodencube.dataset.images import IMAGE_SUFFIXES, image_size
+from woodencube.dataset.journal import JOURNAL, Files
+from woodencube.dataset.label_text import holds_lines, line_of, parse_labels, with_lines
 from woodencube.dataset.labels import Label
-from woodencube.dataset.records import ImageRecord, LabelRecord, Origin, UnfittedPlace
-from woodencube.geometry.arrays import Floats
+from woodencube.dataset.migrations.steps import CORRECTION, image_record_1_to_2
+from woodencube.dataset.records import History, ImageRecord, LabelRecord, Origin, UnfittedPlace
 from woodencube.geometry.errors import WoodenCubeError
-from woodencube.geometry.overlap import polygon_iou
 
-_SAME_OBJECT_IOU = 0.3
-_BESIDE_LINE = [name for name in LabelRecord.model_fields if name != "line"]
-
-
-class StaleRevision(WoodenCubeError):
-    """Labels were changed by someone else after they were read."""
+HISTORY = "edits/history.json"
+SAME_PX = 0.011
+"""Corners that are no further apart differ by rounding alone."""
 
 
 @dataclass(frozen=True)
@@ -40,197 +38,184 @@ class Review:
     """Where a part may be missing. Accepting the image as a whole settles that."""
 
 
+def label_name(stem: str) -> str:
+    return f"labelTxt/{stem}.txt"
+
+
+def record_name(stem: str) -> str:
+    return f"meta/{stem}.json"
+
+
 class Dataset:
-    """A dataset folder. Several processes may write to one at a time."""
+    """A dataset folder. Several processes may use one at a time."""
 
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root)
         self.images_dir = self.root / "images"
         self.labels_dir = self.root / "labelTxt"
-        self.lock = FileLock(self.root / "meta" / ".lock")
-        """Held by every write. It may be held round several."""
+        self.files = Files(self.root)
+
+    @contextmanager
+    def transaction(self, request: str = "") -> Iterator[None]:
+        """The one way to change a dataset. What is written to ``files`` in here is stored whole, or not at all.
+
+        It waits for other writers, and first finishes a change that was interrupted.
+        """
+        if not self.files.changing:
+            self._finish_correction()
+        with self.files.transaction(request):
+            yield
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """All that is read in here is of one whole state."""
+        if not self.files.changing:
+            self._finish_correction()
+        with self.files.reading():
+            yield
 
     def images(self) -> Listing:
         return list_files(self.images_dir, IMAGE_SUFFIXES)
+
+    def image_at_start(self, stem: str) -> Path | None:
+        """The image of this stem, as of the first call."""
+        return self._images_at_start.files.get(stem_key(stem))
 
     def label_files(self) -> Listing:
         return list_files(self.labels_dir, {".txt"})
 
     def label_path(self, stem: str) -> Path:
-        return self.labels_dir / f"{stem}.txt"
+        return self.root / label_name(stem)
 
     def record_path(self, stem: str) -> Path:
-        return self.root / "meta" / f"{stem}.json"
+        return self.root / record_name(stem)
+
+    def history(self) -> History:
+        content = self.files.read(HISTORY)
+        return _history(content, self.root) if content else History()
 
     def record(self, stem: str) -> ImageRecord | None:
-        path = self.record_path(stem)
-        return ImageRecord.load(path) if path.exists() else None
+        if not (record := self.files.load(ImageRecord, record_name(stem))):
+            return None
+        if record.format_version == 1:
+            record = self._migrated_record(stem)
+        history = self.history()
+        if (labels := [history.renamed(label, record.number) for label in record.labels]) != record.labels:
+            if record.given is None:
+                record.given, record.given_at = record.labels, record.number
+            record.labels, record.edited = labels, record.edited or not record.scene
+        record.number = max(record.number, history.last_action)
+        return record
+
+    def new_record(self, stem: str) -> ImageRecord:
+        """For an image that has none. A label file that is there is taken as it is."""
+        image, labels = self.image_at_start(stem), list(map(LabelRecord.of, self.file_labels(stem) or ()))
+        return ImageRecord(
+            image=image.name if image else f"{stem}.png", labels=labels, number=self.history().last_action
+        )
 
     def labels(self, stem: str) -> list[Label] | None:
         """An image's labels, or None if it is not labelled yet.
 
         ``labelTxt`` has the last word: a line that someone changed or added comes with no doubt or prompt.
         """
-        if not self.label_path(stem).exists():
-            return None
-        record = self.record(stem)
-        known = {entry.line: _beside_line(entry) for entry in record.labels} if record else {}
-        return [replace(label, **known.get(_line(label), {})) for label in dota.read_labels(self.label_path(stem))]
+        labels, _ = self._read(stem)
+        return None if labels is None else [label.label() for label in labels]
 
     def review(self, stem: str) -> Review:
-        """An image's labels and what a person has said of them. A change by another tool ends ``reviewed``."""
-        path, record = self.label_path(stem), self.record(stem)
-        # Before the labels, so that a write in between makes the revision stale.
-        digest = file_digest(path) if path.exists() else None
-        labels, lines = self.labels(stem), set(record.accepted or () if record else ())
-        accepted = [bool(lines) and _line(label) in lines for label in labels or ()]
-        reviewed = bool(record and digest and record.reviewed_digest == digest)
-        revision = text_digest(repr((digest, accepted, reviewed)))[:16]
-        return Review(labels, accepted, reviewed, revision, record.unfitted or () if record else ())
+        """An image's labels and what a person has said of them. That ends with a change to a label or to the image."""
+        labels, record = self._read(stem)
+        accepted = [label.accepted for label in labels or ()]
+        reviewed = bool(record and record.reviewed and labels is not None and len(labels) == len(record.labels))
+        reviewed &= all(accepted)
+        if record and (reviewed or any(accepted)) and self.image_changed(record):
+            accepted, reviewed = [False] * len(accepted), False
+        revision = text_digest(repr((labels is not None, [label.line for label in labels or ()], accepted, reviewed)))[
+            :16
+        ]
+        shown = None if labels is None else [label.label() for label in labels]
+        return Review(shown, accepted, reviewed, revision, record.unfitted if record else ())
+
+    def image_changed(self, record: ImageRecord) -> bool:
+        """Whether another image has taken the place of the one that a record is about."""
+        path = self.images_dir / record.image
+        if not record.image_digest or self.files.is_staged(f"images/{record.image}"):
+            return False
+        if not path.exists():
+            return self.image_at_start(path.stem) is not None
+        return file_stamp(path) != record.image_stamp and file_digest(path) != record.image_digest
 
     def stamp(self, stem: str) -> str:
         """Changes whenever an image's labels or record do, and reads neither."""
-        found = [path.stat() for path in (self.label_path(stem), self.record_path(stem)) if path.exists()]
-        return " ".join(f"{each.st_mtime_ns:x}-{each.st_size:x}" for each in found)
+        return " ".join(file_stamp(path) for path in (self.label_path(stem), self.record_path(stem)) if path.exists())
 
     def edited(self, stem: str) -> bool:
         """Whether the label file holds anything but what a machine wrote here."""
-        path, record = self.label_path(stem), self.record(stem)
-        return path.exists() and (not record or file_digest(path) not in (record.labels_digest, record.replaced_digest))
+        return self.files.exists(label_name(stem)) and not self.current_origin(stem)
 
     def current_origin(self, stem: str) -> Origin | None:
-        """What made the label file, if it is there, whole and untouched."""
-        path, record = self.label_path(stem), self.record(stem)
-        return record.origin if record and path.exists() and file_digest(path) == record.labels_digest else None
+        """What made the label file, if it is there and no person has worked on it."""
+        record = self.record(stem)
+        return record.origin if record and not record.edited and self.is_as_written(stem, record) else None
 
-    def add_image(self, source: Path, digest: str, stem: str | None = None) -> None:
-        """Copy an image in, or bring its copy up to date. Machine labels of an outdated copy are dropped."""
+    def is_as_written(self, stem: str, record: ImageRecord) -> bool:
+        """Whether the label file is there, and no other tool has changed its labels."""
+        content = self.files.read(label_name(stem))
+        try:
+            return content is not None and holds_lines(content, self.label_path(stem), record.labels)
+        except WoodenCubeError:
+            return False
+
+    def add_image(self, source: Path, digest: str, stem: str | None = None, *, replace: bool = False) -> None:
+        """Copy an image in. It takes the place of another only with ``replace``, or if it has done so already.
+
+        The other's labels go with it. If that would lose a person's work, the image is refused.
+        """
         stem = stem or source.stem
         target = self.images_dir / f"{stem}{source.suffix}"
-        twin = self._images_at_start.files.get(stem_key(stem), target)
-        if twin.name != target.name:
-            raise WoodenCubeError(f"{source} has the same stem as {twin}, which is in the dataset; rename it")
-        source_digest = text_digest(str(source.parent.resolve()))
-        with self.lock:
+        held = target if target.exists() else self.image_at_start(stem)
+        with self.transaction():
+            held = held if held and held.exists() else None
+            copied = bool(held and (held.samefile(source) or file_digest(held) == digest))
+            if held and not (copied or replace):
+                raise WoodenCubeError(f"{source} is not the image that the dataset holds as {held}; rename it")
             record = self.record(stem)
-            in_place = target.exists() and target.samefile(source)
-            copied = in_place or (target.exists() and file_digest(target) == digest)
-            if not copied and target.exists() and (not record or record.source_digest != source_digest):
-                raise WoodenCubeError(f"{source} is not the image that the dataset holds as {target}; rename it")
-            if record and not record.image_digest:
-                if record.size and record.size != image_size(source):
-                    raise WoodenCubeError(
-                        f"{self.label_path(stem)} was drawn on an image of {record.size[0]} x {record.size[1]}, "
-                        f"which {source} is not; rename the image"
-                    )
-                record = None
-            if record and record.image_digest != digest:
-                if self.edited(stem):
-                    raise WoodenCubeError(
-                        f"{source} has changed since {self.label_path(stem)} was corrected; "
-                        "rename the image, or delete that label file"
-                    )
-                self.label_path(stem).unlink(missing_ok=True)
-                record = None
-            if not record:
-                ImageRecord(image=target.name, image_digest=digest, source_digest=source_digest).save(
-                    self.record_path(stem)
+            if record and not record.image_digest and record.size and record.size != image_size(source):
+                raise WoodenCubeError(
+                    f"{self.label_path(stem)} was drawn on an image of {record.size[0]} x {record.size[1]}, "
+                    f"which {source} is not; rename the image"
                 )
+            if record.image_digest != digest if record and record.image_digest else held and not copied:
+                # A scene's edits are stored apart from its labels, and follow its parts into the new images.
+                if self.edited(stem) and not (record and record.scene and self.is_as_written(stem, record)):
+                    raise WoodenCubeError(
+                        f"{source} is not the image on which {self.label_path(stem)} was corrected; delete that "
+                        "label file, or accept its labels in cube-annotate review"
+                    )
+                self.files.write(label_name(stem), None)
+                record = None
+            if not record or not record.image_digest:
+                record = record or self.new_record(stem)
+                record.image, record.image_digest = (held if held and copied else target).name, digest
+                self.files.write(record_name(stem), record)
             if not copied:
-                copy_atomic(source, target)
+                if held and held != target:
+                    self.files.write(f"images/{held.name}", None)
+                self.files.write(f"images/{target.name}", source)
 
     def write_machine_labels(self, stem: str, labels: Sequence[Label], origin: Origin) -> bool:
         """Store the labels of an added image. Returns False, and changes nothing, if a person's work is there."""
-        path, text = self.label_path(stem), dota.format_labels(labels)
-        with self.lock:
+        with self.transaction():
             if self.edited(stem):
                 return False
-            record = ImageRecord.load(self.record_path(stem))
-            record.origin, record.labels_digest = origin, text_digest(text)
-            record.accepted = record.reviewed_digest = record.withdrawn = None
-            # In this order, a crash between any two writes leaves a label file whose lines are known as the machine's.
-            record.replaced_digest = file_digest(path) if path.exists() else None
-            entries = [_record_of(label) for label in labels]
-            record.labels = [*record.labels, *entries] if record.replaced_digest else entries
-            record.save(self.record_path(stem))
-            write_atomic(path, text)
-            if record.replaced_digest:
-                record.labels, record.replaced_digest = entries, None
-                record.save(self.record_path(stem))
+            self._give(stem, [LabelRecord.of(label, decimals=2) for label in labels], origin)
         return True
-
-    def write_review(self, stem: str, review: Review) -> None:
-        """Store an added image's labels as a person's work, if nothing has changed since ``review.revision``."""
-        path = self.label_path(stem)
-        with self.lock:
-            held = self.review(stem)
-            if held.revision != review.revision:
-                raise StaleRevision(f"The labels of {stem} were changed elsewhere.")
-            if review.labels is None:
-                path.unlink(missing_ok=True)
-                return
-            labels = [replace(label, quad=label.quad.round(dota.FINE_DECIMALS)) for label in review.labels]
-            text = "".join(map(_exact_line, labels))
-            changed = held.labels is None or text != "".join(map(_exact_line, held.labels))
-            if held.labels is not None:
-                lines = read_text(path).split("\n")
-                text = "".join(f"{line}\n" for line in lines if line.strip() and not dota.data_fields(line)) + text
-
-            record = ImageRecord.load(self.record_path(stem))
-            # The held lines stay known in case of a crash, and those of parts so that a removed one stays removed.
-            entries = {entry.line: entry for entry in map(_record_of, [*(held.labels or ()), *labels])}
-            entries |= {entry.line: entry for entry in record.labels if entry.cube is not None}
-            record.labels, record.labels_digest, record.replaced_digest = list(entries.values()), None, None
-            record.accepted = [_line(label) for label, yes in zip(labels, review.accepted, strict=True) if yes] or None
-            digest = text_digest(text) if changed else file_digest(path)
-            record.reviewed_digest = digest if review.reviewed else None
-            record.save(self.record_path(stem))
-            if changed:
-                write_atomic(path, text)
 
     def drop_machine_labels(self, stem: str) -> None:
         """Make an image unlabelled again, unless a person's work is there."""
-        with self.lock:
-            if not self.edited(stem):
-                self.label_path(stem).unlink(missing_ok=True)
-
-    def replace_part_labels(self, stem: str, projected: Sequence[Label]) -> None:
-        """Update the lines that were projected from parts. Those that a person changed, added or removed stay so."""
-        with self.lock:
-            labels, record = self.labels(stem), self.record(stem)
-            if labels is None or record is None:
-                return
-            fresh = {label.cube: label for label in projected}
-            held, withdrawn = {label.cube for label in labels if label.cube is not None}, set(record.withdrawn or ())
-            known = ({entry.cube for entry in record.labels} - withdrawn) | held
-            kept = [label if label.cube is None else fresh.get(label.cube) for label in labels]
-            drawn = np.reshape([label.quad for label in labels if label.cube is None], (-1, 4, 2))
-            added = [each for each in projected if each.cube not in known and not _among(each, drawn)]
-            updated = [label for label in kept if label] + added
-            if record.origin and self.write_machine_labels(stem, updated, record.origin):
-                return
-            text = "".join(
-                dota.format_labels([label], dota.FINE_DECIMALS) if label.cube is None else f"{_line(label)}\n"
-                for label in updated
-            )
-            # A correction is a person's, so what was accepted stays so.
-            if record.accepted:
-                parts = {label.cube for label in labels if _line(label) in record.accepted} - {None}
-                record.accepted = sorted({*record.accepted, *(_line(each) for each in updated if each.cube in parts)})
-            if record.reviewed_digest == file_digest(self.label_path(stem)) and len(updated) <= len(labels):
-                record.reviewed_digest = text_digest(text)
-            # Old lines stay on record, so that a crash between the two writes leaves each line known.
-            lines = {_line(label) for label in projected}
-            record.labels = [entry for entry in record.labels if entry.line not in lines] + [
-                *map(_record_of, projected)
-            ]
-            withdrawn |= held.difference(fresh)
-            record.withdrawn = sorted(withdrawn) or None
-            record.save(self.record_path(stem))
-            write_atomic(self.label_path(stem), text)
-            if not withdrawn.isdisjoint(fresh):
-                record.withdrawn = sorted(withdrawn.difference(fresh)) or None
-                record.save(self.record_path(stem))
+        with self.transaction():
+            if self.current_origin(stem):
+                self.files.write(label_name(stem), None)
 
     def import_labels(self, image: str, labels: Sequence[Label], size: tuple[int, int] | None = None) -> bool:
         """Store a person's labels for the image of this file name, which need not be in the dataset.
@@ -238,53 +223,93 @@ class Dataset:
         Returns False, and changes nothing, if other labels are there.
         """
         stem = Path(image).stem
-        with self.lock:
+        with self.transaction():
             if self.holds_other_labels(stem, labels):
                 return False
-            record = self.record(stem)
-            if not record and stem_key(stem) not in self._images_at_start.files:
-                ImageRecord(image=image, size=size).save(self.record_path(stem))
-            elif record and record.labels_digest:
-                record.labels_digest = record.replaced_digest = None
-                record.save(self.record_path(stem))
-            if not self.label_path(stem).exists():
-                write_atomic(self.label_path(stem), dota.format_labels(labels, dota.FINE_DECIMALS))
+            if not (record := self.record(stem)):
+                record = self.new_record(stem)
+                if not self.image_at_start(stem):
+                    record.image, record.size = image, size
+                self.files.write(record_name(stem), record)
+            if not self.files.exists(label_name(stem)):
+                self._give(stem, list(map(LabelRecord.of, labels)), None)
+            elif not record.scene and self.current_origin(stem):
+                self.files.write(record_name(stem), record.model_copy(update={"edited": True}))
         return True
 
     def holds_other_labels(self, stem: str, labels: Sequence[Label]) -> bool:
         """Whether the image is labelled, and differently. The order of corners does not count."""
-        if not self.label_path(stem).exists():
-            return False
-        held = dota.read_labels(self.label_path(stem))
-        return len(held) != len(labels) or not all(map(_same, held, labels))
+        held = self.file_labels(stem)
+        return held is not None and (len(held) != len(labels) or not all(map(_same, held, labels)))
+
+    def file_labels(self, stem: str) -> list[Label] | None:
+        """The labels as the label file alone has them."""
+        content = self.files.read(label_name(stem))
+        return None if content is None else parse_labels(content, self.label_path(stem))
+
+    def write_lines(self, stem: str, labels: Sequence[LabelRecord]) -> bool:
+        """In a transaction, put these labels in the label file. Returns whether that changes it."""
+        held = self.files.read(label_name(stem))
+        content = with_lines(held or b"", self.label_path(stem), [label.line for label in labels])
+        if content != held:
+            self.files.write(label_name(stem), content)
+        return content != held
+
+    def _give(self, stem: str, labels: list[LabelRecord], origin: Origin | None) -> None:
+        """Start an image afresh from these labels. Its earlier edits were of others, and no longer apply."""
+        held = self.record(stem)
+        assert held
+        record = ImageRecord(image=held.image, size=held.size, image_digest=held.image_digest, number=held.number)
+        record.origin, record.labels = origin, labels
+        self.files.write(record_name(stem), record)
+        self.write_lines(stem, record.labels)
+
+    def _read(self, stem: str) -> tuple[list[LabelRecord] | None, ImageRecord | None]:
+        if not self.files.changing and (self.files.exists(JOURNAL) or self.files.exists(CORRECTION)):
+            with self.reading():
+                pass
+        if (content := self.files.read(label_name(stem))) is None:
+            return None, None
+        record = self.record(stem)
+        known = {label.line: label for label in record.labels} if record else {}
+        labels = parse_labels(content, self.label_path(stem))
+        return [known.get(line_of(label)) or LabelRecord.of(label) for label in labels], record
+
+    def _migrated_record(self, stem: str) -> ImageRecord:
+        path, content = self.record_path(stem), self.files.read(label_name(stem))
+        try:
+            labels = self.file_labels(stem) or []
+        except WoodenCubeError:  # whoever reads the labels says so
+            labels = []
+        digest = None if content is None else hashlib.sha256(content).hexdigest()
+        data = image_record_1_to_2(json.loads(decoded(self.files.read(record_name(stem)) or b"", path)), labels, digest)
+        return ImageRecord.model_validate(data | {"format_version": 1, "number": self.history().last_action})
+
+    def _finish_correction(self) -> None:
+        if self.files.exists(CORRECTION):
+            from woodencube.dataset.migrations.correction import finish_correction  # it is slow to import
+
+            with self.files.transaction():
+                finish_correction(self.files)
 
     @cached_property
     def _images_at_start(self) -> Listing:
         return self.images()
 
 
-def _record_of(label: Label) -> LabelRecord:
-    return LabelRecord(line=_line(label), **_beside_line(label))
+@contextmanager
+def whole_state(folder: Path) -> Iterator[None]:
+    """As :meth:`Dataset.reading`, for a folder that may be a dataset or the ``labelTxt`` of one."""
+    with Dataset(whole.parent if (whole := folder.resolve()).name == "labelTxt" else folder).reading():
+        yield
 
 
-def _beside_line(label: Label | LabelRecord) -> dict[str, Any]:
-    return {name: getattr(label, name) for name in _BESIDE_LINE}
-
-
-def _among(label: Label, quads: Floats) -> bool:
-    """Whether one of these outlines is of the same object."""
-    return any(polygon_iou(label.quad, quad) > _SAME_OBJECT_IOU for quad in quads)
+@lru_cache(maxsize=4)
+def _history(content: bytes, root: Path) -> History:
+    return History.loads(content, root / HISTORY)
 
 
 def _same(a: Label, b: Label) -> bool:
     gaps_px = np.abs(a.quad[:, None] - b.quad).max(axis=-1)
-    near = max(gaps_px.min(axis=0).max(), gaps_px.min(axis=1).max()) <= 0.011
+    near = max(gaps_px.min(axis=0).max(), gaps_px.min(axis=1).max()) <= SAME_PX
     return bool(near) and (a.name, a.difficulty) == (b.name, b.difficulty)
-
-
-def _exact_line(label: Label) -> str:
-    return dota.format_labels([label], 2 if (label.quad.round(2) == label.quad).all() else dota.FINE_DECIMALS)
-
-
-def _line(label: Label) -> str:
-    return dota.format_labels([label]).rstrip("\n")

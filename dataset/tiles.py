@@ -8,17 +8,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from woodencube.dataset.corrections import finish_correction
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import write_new
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import read_image
+from woodencube.dataset.label_text import parse_labels
 from woodencube.dataset.labels import Label
 from woodencube.dataset.related.fingerprints import fingerprints
 from woodencube.dataset.related.policy import find_related
 from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import SplitsRecord, read_splits
-from woodencube.dataset.store import Dataset
+from woodencube.dataset.store import Dataset, label_name
 from woodencube.dataset.table import BoxTable
 from woodencube.dataset.tile_grid import padded, tile_corners
 from woodencube.dataset.tile_names import MOST_SCALE, TilePlace
@@ -93,8 +93,10 @@ class Tiler:
     def __init__(self, source: Dataset, target: Dataset, tiling: Tiling) -> None:
         if source.root.resolve() == target.root.resolve():
             raise WoodenCubeError("The tiles need a folder of their own; choose another --out.")
-        finish_correction(source)
         self._source, self._target, self._tiling = source, target, tiling
+        with source.reading():  # tiling takes long, and the labels may be corrected meanwhile
+            stems = (path.stem for path in source.images().files.values())
+            self._label_files = {stem: source.files.read(label_name(stem)) for stem in stems}
         self._tiles: dict[str, list[str]] = {}
         self._paths: list[Path] = []
         self.lost: dict[str, int] = {}
@@ -107,7 +109,8 @@ class Tiler:
         return sum(map(len, self._tiles.values()))
 
     def add(self, path: Path) -> None:
-        image, labels = read_image(path), self._source.labels(path.stem)
+        image, content = read_image(path), self._label_files.get(path.stem)
+        labels = None if content is None else parse_labels(content, self._source.label_path(path.stem))
         quads = untangled(np.array([label.quad for label in labels or ()]).reshape(-1, 4, 2))
         held, stems = np.zeros(len(quads), bool), []
         unfitted = [
@@ -141,7 +144,7 @@ class Tiler:
         originals = {
             path.stem: each.original for path, each in zip(self._paths, fingerprints(self._paths), strict=True)
         }
-        with self._target.lock:
+        with self._target.transaction():
             record = SplitsRecord.of(self._target.root)
             places = {stem: TilePlace.parse(stem) for stem in record.splits}
             earlier = {stem_key(place.source): record.splits[stem] for stem, place in places.items() if place}

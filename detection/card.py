@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
-from woodencube.dataset.records import Versioned
 from woodencube.dataset.tile_grid import tile_corners
+from woodencube.dataset.versioned import Versioned
 from woodencube.geometry.arrays import Rgb
 
 GREY = 114

@@ -10,6 +10,7 @@ from woodencube.dataset.detections import detection_files, read_detections
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import IMAGE_SUFFIXES
 from woodencube.dataset.splits import Split, keys_in_split
+from woodencube.dataset.store import whole_state
 from woodencube.dataset.table import BoxTable, label_files, read_table
 from woodencube.geometry.arrays import Ints
 from woodencube.geometry.errors import WoodenCubeError
@@ -21,13 +22,14 @@ def read_truth(folder: Path, split: Split | None = None, splits: dict[str, Split
     """The labels of a dataset or of a folder of DOTA files, or those of one split: of ``splits``, or of its own."""
     if detection_files(folder) and not (folder / "labelTxt").is_dir():
         raise WoodenCubeError(f"{folder} holds Task 1 detections. The truth comes first, then the predictions.")
-    paths = label_files(folder)
-    if split:
-        chosen = keys_in_split(folder, split, splits)
-        paths = [path for path in paths if stem_key(path.stem) in chosen]
+    with whole_state(folder):
+        paths = label_files(folder)
+        if split:
+            chosen = keys_in_split(folder, split, splits)
+            paths = [path for path in paths if stem_key(path.stem) in chosen]
+        truth = read_table(paths)
     if not paths:
         raise WoodenCubeError(f"{folder} holds no DOTA label files, and no labelTxt folder with any.")
-    truth = read_table(paths)
     if truth.difficult.all():
         raise WoodenCubeError(f"{folder} has no object that is not marked difficult, so there is nothing to score.")
     return truth
@@ -37,9 +39,10 @@ def read_predictions(folder: Path) -> BoxTable:
     """A folder of Task 1 files, or of DOTA label files."""
     if paths := detection_files(folder):
         return read_detections(paths)
-    if not (paths := label_files(folder)):
-        raise WoodenCubeError(f"{folder} holds no Task1_<class>.txt files and no DOTA label files.")
-    return read_table(paths)
+    with whole_state(folder):
+        if not (paths := label_files(folder)):
+            raise WoodenCubeError(f"{folder} holds no Task1_<class>.txt files and no DOTA label files.")
+        return read_table(paths)
 
 
 def align(truth: BoxTable, found: BoxTable) -> tuple[BoxTable, list[str]]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from woodencube.cs_sam.sam.windows import centred_window
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import clip_to_image, grow
 from woodencube.geometry.errors import WoodenCubeError
@@ -95,10 +96,7 @@ class Assistant:
             holds = (low <= needed[:2]).all() and (needed[2:] <= high).all()
             if holds and (high - low).max() <= _MOST_OBJECTS_ACROSS * size_px:
                 return embedding
-        image_px = np.array(image.shape[1::-1])
-        side = np.minimum(_OBJECTS_ACROSS * size_px, image_px)
-        corner = np.clip((xyxy[:2] + xyxy[2:] - side) / 2, 0, image_px - side)
-        embedding = self._load().embed(image, np.concatenate([corner, corner + side]))
+        embedding = self._load().embed(image, centred_window(xyxy, _OBJECTS_ACROSS * size_px, image.shape))
         encoded.windows = [embedding, *encoded.windows][:_MOST_WINDOWS]
         return embedding
 

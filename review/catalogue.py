@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from woodencube.dataset import DOUBTED, Dataset
-from woodencube.dataset.files import write_atomic
+from woodencube.dataset.files import file_stamp, write_atomic
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import IMAGE_SUFFIXES
-from woodencube.dataset.scenes.unfitted import UNFITTED_REASON
+from woodencube.dataset.reasons import Reason
 from woodencube.geometry.errors import WoodenCubeError
 
 State = Literal["unread", "unlabelled", "open", "reviewed", "broken"]
@@ -50,7 +50,7 @@ _SHOWN: dict[Show, Callable[[Summary], bool]] = {
 
 
 def _urgency(summary: Summary) -> float:
-    return -1 if summary.state == "reviewed" else summary.doubt + (summary.reason == UNFITTED_REASON)
+    return -1 if summary.state == "reviewed" else summary.doubt + (summary.reason == Reason.UNFITTED)
 
 
 class Catalogue:
@@ -118,7 +118,9 @@ class Catalogue:
         with self._lock:
             stamp = None
             try:
-                stamp = self.dataset.stamp(stem)
+                stamp = (
+                    f"{self.dataset.stamp(stem)} {file_stamp(image) if (image := self.image(stem)).exists() else ''}"
+                )
                 if unless_unchanged and stamp == self.summaries[stem].stamp:
                     return False
                 self.summaries[stem] = self._summary(stem, stamp)
@@ -153,7 +155,7 @@ class Catalogue:
         worst = max(waiting, key=lambda label: label.doubt, default=None)
         doubt, reason = round(worst.doubt, 3) if worst else 0, worst.reasons[0] if worst and worst.reasons else ""
         if review.unfitted and not review.reviewed:
-            doubt, reason = 1, UNFITTED_REASON
+            doubt, reason = 1, Reason.UNFITTED
         return Summary(
             stamp,
             "reviewed" if review.reviewed else "open",

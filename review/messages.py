@@ -26,7 +26,7 @@ class Box(BaseModel):
     reasons: tuple[str, ...] = ()
     shape: str | None = None
     prompt: Xyxy | None = None
-    cube: int | None = None
+    part: int | None = None
     accepted: bool = False
 
     @classmethod

@@ -17,8 +17,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 
+from woodencube.dataset.corrections import StaleRevision
 from woodencube.dataset.files import text_digest
-from woodencube.dataset.store import StaleRevision
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.review.assistant import Assistant
 from woodencube.review.catalogue import READ_AT_ONCE, Catalogue

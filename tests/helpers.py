@@ -1,6 +1,8 @@
+import os
 import shlex
 import sys
 from importlib.metadata import distribution
+from itertools import count
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -22,6 +24,27 @@ def cube(line, status=0):
     result = CliRunner().invoke(COMMANDS[name], words, catch_exceptions=False)
     assert status in (None, result.exit_code), f"{line}\n{result.output}"
     return result
+
+
+class Killed(BaseException):
+    pass
+
+
+def stop_at(number, fault, patch):
+    """From this one on, no file gets into its place."""
+    calls, replace = count(), os.replace
+
+    def failing(partial, target):
+        if next(calls) >= number:
+            raise fault
+        return replace(partial, target)
+
+    patch.setattr(os, "replace", failing)
+
+
+def contents(root):
+    files = (e for e in Path(root).rglob("*") if e.is_file() and not e.name.endswith((".lock", ".partial")))
+    return {str(path.relative_to(root)): path.read_bytes() for path in files}
 
 
 def iou(a, b):

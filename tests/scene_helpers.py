@@ -1,5 +1,7 @@
 """Rendered scenes, and a stand-in for the solver that answers from their truth, to test all that is round it."""
 
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,9 @@ import shapely
 from woodencube.capture.simulation import orbit_poses, write_recording
 from woodencube.cs_sam.multiview.group.appearance import appearances
 from woodencube.cs_sam.pipeline import labeller
+from woodencube.dataset import read_image
+from woodencube.dataset.corrections import save_reviews
+from woodencube.dataset.scenes.recorded import SceneRecord
 from woodencube.dataset.scenes.solutions import Part, SceneSolution, SolvedView
 from woodencube.geometry.boxes import directions, min_area_box
 from woodencube.geometry.poses import Xyzabc
@@ -38,9 +43,9 @@ def solution_of(parts, camera=None, table_T_cameras=(), workplane=LEVEL):
     return SceneSolution(workplane_in_base=workplane, parts=parts, views=views)
 
 
-def record(root, name, scene, views=4, **errors):
+def record(root, name, scene, views=4, take=0, **errors):
     """Write a recording of a sloping table. Returns its true solution, in which no part has a name."""
-    poses = orbit_poses(len(scene.blocks), views, (0, 20))
+    poses = orbit_poses(len(scene.blocks) + take, views, (0, 20))
     table = {"table_origin_mm": (500, 40, 30), "slope_deg": 3}
     recorded = write_recording(root, scene, poses, name=name, scale=0.3, **table, **errors)
     solved = [
@@ -51,6 +56,23 @@ def record(root, name, scene, views=4, **errors):
     return SceneSolution(workplane_in_base=workplane, parts=list(map(part_of, scene.blocks)), views=solved)
 
 
+def save(dataset, stem, **changes):
+    """As the editor does."""
+    save_reviews(dataset, {stem: replace(dataset.review(stem), **changes)})
+
+
+def accept(dataset, stem):
+    save(dataset, stem, accepted=[True] * len(dataset.labels(stem)), reviewed=True)
+
+
+def move_base(recording, x_mm):
+    """Change every pose, as a new base frame would."""
+    scene = SceneRecord.load(path := Path(recording, "scenes/s.json"))
+    for frame in scene.frames:
+        frame.flange_in_base = frame.flange_in_base.model_copy(update={"X": frame.flange_in_base.X + x_mm})
+    scene.save(path)
+
+
 class StandInSolver:
     """Answers with ``answers[scene]``: a solution, or an error to raise. ``asked`` lists the scenes in order."""
 
@@ -59,14 +81,51 @@ class StandInSolver:
         self.asked = []
         monkeypatch.setattr(labeller, "solve", self._solve)
 
-    def _solve(self, stations, segmenter, **given):
-        self.asked.append(scene := Path(stations[0].images[0]).stem.rpartition("_")[0])
+    def _solve(self, viewpoints, segmenter, **given):
+        self.asked.append(scene := Path(viewpoints[0].images[0]).stem.rpartition("_")[0])
         if isinstance(answer := self.answers[scene], Exception):
             raise answer
         solution = answer.model_copy(deep=True)
-        pixels = {image: station.read() for station in stations for image in station.images}
+        pixels = {image: viewpoint.read() for viewpoint in viewpoints for image in viewpoint.images}
         solution.views = [solved for solved in solution.views if solved.image in pixels]
         shots = [(pixels[solved.image], solution.view_of(solved)) for solved in solution.views]
         for part, appearance in zip(solution.parts, appearances(solution.parts, shots), strict=True):
             part.appearance = appearance
         return solution
+
+
+def with_appearances(root, solution):
+    """The solution of the recording in ``root``, and the index of each of its views by a checksum of the pixels."""
+    shots = [(read_image(root / "images" / solved.image), solution.view_of(solved)) for solved in solution.views]
+    for part, appearance in zip(solution.parts, appearances(solution.parts, shots), strict=True):
+        part.appearance = appearance
+    return solution, {zlib.crc32(pixels.tobytes()): index for index, (pixels, _) in enumerate(shots)}
+
+
+class RecognisingSolver:
+    """Knows recordings by their pixels, whatever the images are called. ``known`` are from ``with_appearances``.
+
+    As a real solver does, it finds the parts in another order and a little elsewhere if it is given other poses.
+    """
+
+    def __init__(self, monkeypatch, known):
+        self._known = known
+        monkeypatch.setattr(labeller, "solve", self._solve)
+
+    def _solve(self, viewpoints, segmenter, **given):
+        shown = {zlib.crc32(viewpoint.read().tobytes()): viewpoint for viewpoint in viewpoints}
+        answer, indices = max(self._known, key=lambda each: len(each[1].keys() & shown.keys()))
+        rng = np.random.default_rng(zlib.crc32(viewpoints[0].view.base_T_camera.round(6).tobytes()))
+        own = [(answer.views[indices[key]], viewpoint) for key, viewpoint in shown.items() if key in indices]
+        moved = own[0][1].view.base_T_camera @ np.linalg.inv(own[0][0].camera_in_base.pose)
+        views = [
+            solved.model_copy(
+                update={"image": e.images[0], "camera_in_base": Xyzabc.from_pose(moved @ solved.camera_in_base.pose)}
+            )
+            for solved, e in own
+        ]
+        parts = [answer.parts[index].model_copy(deep=True) for index in rng.permutation(len(answer.parts))]
+        for part in parts:
+            part.x_mm, part.y_mm = part.x_mm + rng.uniform(-0.4, 0.4), part.y_mm + rng.uniform(-0.4, 0.4)
+        workplane = Xyzabc.from_pose(moved @ answer.workplane_in_base.pose)
+        return SceneSolution(workplane_in_base=workplane, parts=parts, views=views)

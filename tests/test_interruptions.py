@@ -8,22 +8,19 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from helpers import cube
+from helpers import Killed, contents, cube, stop_at
 
+from woodencube.cs_sam.pipeline import labeller
 from woodencube.cs_sam.pipeline.labeller import SceneLabeller
 from woodencube.dataset import Dataset
 from woodencube.dataset.corrections import correct_cube
 from woodencube.dataset.files import write_atomic
+from woodencube.dataset.scenes.edited import read_solutions
 from woodencube.dataset.scenes.recorded import SceneRecord
-from woodencube.dataset.scenes.solutions import read_solutions
 from woodencube.dataset.splits import read_splits, write_splits
 
 STORED = Path(__file__).parent / "stored/v1"
 STEMS = [f"scene_0001_00{view}" for view in (1, 2, 3)]
-
-
-class Killed(BaseException):
-    pass
 
 
 @pytest.fixture(autouse=True)
@@ -32,22 +29,6 @@ def start(tmp_path, monkeypatch):
     for name in "ab":
         write_atomic(tmp_path / f"start/tiled/Task1_{name}.txt", "P1__1__0___0 0.9 0 0 9 0 9 9 0 9\n")
     monkeypatch.chdir(tmp_path / "start")
-
-
-def contents(root):
-    files = (path for path in root.rglob("*") if path.is_file() and not path.name.endswith((".lock", ".partial")))
-    return {str(path.relative_to(root)): path.read_bytes() for path in files}
-
-
-def stop_at(number, fault, patch):
-    calls, replace = count(), Path.replace
-
-    def failing(partial, target):
-        if next(calls) >= number:
-            raise fault
-        return replace(partial, target)
-
-    patch.setattr(Path, "replace", failing)
 
 
 def two_classes():
@@ -61,6 +42,7 @@ def two_classes():
         "cube-annotate name dataset {0}={1} {1}={0}",
         "cube-annotate name dataset {0}=kept --dismiss {1}",
         "cube-dataset import dataset --out copy",
+        "cube-dataset join dataset --out joined",
         "cube-dataset export dataset --format yolo-obb --out export",
         "cube-dataset split dataset --afresh --ratios 0:1:0",
         "cube-dataset tile dataset --out tiles --size 1024",
@@ -109,23 +91,21 @@ def test_an_interrupted_correction_is_found_and_finished(finisher, monkeypatch):
         stop_at(3, Killed(), patch)
         with pytest.raises(Killed):
             correct_cube(dataset, "scene_0001", index, name="mended")
-    assert "An unfinished correction" in cube("cube-dataset check dataset", status=1).output
+    assert Path("dataset/meta/.transaction.json").exists()
     cube(finisher)
+    assert [dataset.label_path(stem).read_text().count("mended") for stem in STEMS] == [1] * 3
     cube("cube-dataset check dataset")
     assert [each.name for stem in STEMS for each in dataset.labels(stem) if each.cube == index] == ["mended"] * 3
-    assert dataset.review(STEMS[2]).reviewed
 
 
 def test_a_correction_made_while_a_scene_is_being_labelled_stands(monkeypatch):
-    dataset, write = Dataset("dataset"), Dataset.write_machine_labels
-    shutil.rmtree("dataset/labelTxt")
+    dataset, solve = Dataset("dataset"), labeller.solve
 
-    def meanwhile(self, stem, labels, origin):
-        monkeypatch.setattr(Dataset, "write_machine_labels", write)
+    def meanwhile(*arguments, **given):
         correct_cube(dataset, "scene_0001", 0, name="mended")
-        return write(self, stem, labels, origin)
+        return solve(*arguments, **given)
 
-    monkeypatch.setattr(Dataset, "write_machine_labels", meanwhile)
+    monkeypatch.setattr(labeller, "solve", meanwhile)
     cube("cube-annotate run dataset")
     assert {each.name for stem in STEMS for each in dataset.labels(stem) if each.cube == 0} == {"mended"}
 
@@ -140,7 +120,7 @@ def test_labelling_never_undoes_what_a_recording_adds_meanwhile(monkeypatch):
 
 
 def test_a_split_waits_for_another_writer_and_keeps_what_that_wrote():
-    with Dataset("dataset").lock:
+    with Dataset("dataset").transaction():
         splitting = threading.Thread(target=cube, args=["cube-dataset split dataset"])
         splitting.start()
         splitting.join(0.5)

@@ -12,12 +12,14 @@ from scene_helpers import StandInSolver
 from woodencube.capture.calibration import CalibrationFile
 from woodencube.capture.simulation import true_calibration
 from woodencube.dataset import Dataset
-from woodencube.dataset.corrections import Correction, correction_path
 from woodencube.dataset.exchange.formats import dota
+from woodencube.dataset.migrations.correction import Correction
+from woodencube.dataset.migrations.steps import CORRECTION
 from woodencube.dataset.records import ImageRecord
+from woodencube.dataset.scenes.edited import read_solutions
 from woodencube.dataset.scenes.projection import Projection
 from woodencube.dataset.scenes.recorded import SceneRecord, read_scenes
-from woodencube.dataset.scenes.solutions import SceneSolution, read_solutions, solution_path
+from woodencube.dataset.scenes.solutions import SceneSolution, solution_path
 from woodencube.dataset.splits import SplitsRecord, read_splits
 from woodencube.geometry.errors import WoodenCubeError
 
@@ -59,7 +61,7 @@ def test_reading_changes_no_file_and_a_naming_writes_the_new_version(v1):
 def test_a_run_solves_a_scene_once_more_and_keeps_its_names_and_its_review(v1, monkeypatch):
     dataset = Dataset(v1 / "dataset")
     before, answer = [dataset.labels(stem) for stem in STEMS], read_solutions(dataset.root)["scene_0001"]
-    answer.parts = [part.model_copy(update={"name": "", "named_by": "looks"}) for part in reversed(answer.parts)]
+    answer.parts = [part.model_copy(update={"name": ""}) for part in reversed(answer.parts)]
     solver = StandInSolver(monkeypatch, {"scene_0001": answer})
     for said in ("2 images labelled", "2 images unchanged"):
         assert said in cube(["cube-annotate", "run", str(dataset.root)]).output
@@ -72,9 +74,9 @@ def test_a_run_solves_a_scene_once_more_and_keeps_its_names_and_its_review(v1, m
 def test_an_interrupted_correction_ends_as_its_release_would_have_ended_it(v1):
     """Its scene has a raised board, and cubes that are stacked, gone, placed by a person, and moved in one view."""
     dataset = Dataset(v1 / "dataset")
-    shutil.copy(v1 / "interrupted/correction.json", correction_path(dataset))
-    assert "1 part named" in cube(["cube-annotate", "name", str(dataset.root), "plain=flat"]).output
-    assert not correction_path(dataset).exists()
+    shutil.copy(v1 / "interrupted/correction.json", dataset.root / CORRECTION)
+    assert "No part is unnamed" in cube(["cube-annotate", "name", str(dataset.root)]).output
+    assert not (dataset.root / CORRECTION).exists()
     for stem in STEMS:
         ended = dota.read_labels(v1 / f"interrupted/labelTxt/{stem}.txt")
         for old, new in zip(ended, dataset.labels(stem), strict=True):
@@ -82,7 +84,7 @@ def test_an_interrupted_correction_ends_as_its_release_would_have_ended_it(v1):
             assert new.quad == pytest.approx(old.quad, abs=0.011)
     parts = read_solutions(dataset.root)["scene_0001"].parts
     assert [(part.base_mm, part.top_mm) for part in parts[:2]] == [(0, 50), (50, 100)]
-    assert (parts[1].placed_by_person, parts[2].gone) == (True, True)
+    assert [part.id for part in parts[:3]] == [0, 1, 3]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +100,7 @@ def test_an_interrupted_correction_ends_as_its_release_would_have_ended_it(v1):
 )
 def test_a_damaged_solution_is_refused_by_name(v1, damage, message):
     path = solution_path(v1 / "dataset", "scene_0001")
-    path.write_text(json.dumps(damage(json.loads(path.read_text()), SceneSolution.load(path).model_dump())))
+    path.write_text(json.dumps(damage(json.loads(path.read_text()), json.loads(SceneSolution.load(path).dumps()))))
     with pytest.raises(WoodenCubeError, match=f"scene_0001.json: .*{message}"):
         SceneSolution.load(path)
     assert "scene_0001.json" in cube(["cube-dataset", "check", str(v1 / "dataset")], status=1).output

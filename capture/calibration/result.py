@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from woodencube.capture.calibration.target import Target
-from woodencube.dataset.records import Versioned
+from woodencube.dataset.versioned import Versioned
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Xyzabc

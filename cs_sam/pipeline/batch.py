@@ -22,24 +22,36 @@ from woodencube.dataset.labels import DOUBTED
 from woodencube.dataset.plots.preview import write_preview
 from woodencube.dataset.records import Origin
 from woodencube.dataset.scenes.unfitted import waiting_places
-from woodencube.dataset.store import Dataset
+from woodencube.dataset.store import Dataset, whole_state
 from woodencube.geometry.boxes import envelope
 from woodencube.geometry.errors import ModelError, WoodenCubeError, refuse
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Job:
+    """``name`` is the image's in the dataset, where it ``replaces`` another only if that was asked for."""
+
     image: Path
     prompts: Sheet | None
+    name: str = ""
+    replaces: bool = False
+
+    @property
+    def stem(self) -> str:
+        return Path(self.name).stem
+
+    def add_to(self, dataset: Dataset, digest: str) -> None:
+        dataset.add_image(self.image, digest, self.stem, replace=self.replaces)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The images to do, the files that had to be refused, the prompts that have no image, and remarks."""
+    """The images to do, the files that had to be refused, and remarks."""
 
     jobs: list[Job]
     refusals: list[str]
-    unused_prompts: list[str]
     notes: list[str]
 
 
@@ -55,6 +67,8 @@ class Status(Enum):
 
 @dataclass(frozen=True)
 class Outcome:
+    """``image`` is where it is in the dataset, or would have been."""
+
     image: Path
     status: Status
     labels: int = 0
@@ -75,12 +89,13 @@ def plan_run(
         raise WoodenCubeError(f"The labels would replace the prompts in {prompts}; choose another --out.")
     found = images_in(images)
     if prompts is None:
-        return Plan([Job(path, None) for path in found.files.values()], found.clash_messages(), [], [])
+        return Plan([Job(path, None) for path in found.files.values()], found.clash_messages(), [])
     keys = {*found.files, *found.clashes}
     files = list(walk(prompts, [dataset.labels_dir])) if prompts.is_dir() else [prompts]
     # Subfolders count only if the folder itself has no prompts, so that an old copy in one does no harm.
     for searched in ([path for path in files if prompts in (path, path.parent)], files):
-        source = read_source(prompts, searched, keys, format_name, classes, mixed=True)
+        with whole_state(prompts):
+            source = read_source(prompts, searched, keys, format_name, classes, mixed=True)
         finder, sheets = ImageFinder(found.files.values(), source.sheets), defaultdict(list)
         for sheet in source.sheets:
             sheets[finder.find(sheet)].append(sheet)
@@ -106,7 +121,10 @@ def plan_run(
         for path in source.unread
         if stem_key(path.stem) in keys
     ]
-    return Plan(jobs, found.clash_messages() + broken, [] if images.is_file() else unused, list(dict.fromkeys(notes)))
+    if unused and not images.is_file():
+        listed = ", ".join(unused[:_MOST_NAMED]) + ", ..." * (len(unused) > _MOST_NAMED)
+        notes.append(f"No image for {len(unused)} prompt file{'s' * (len(unused) > 1)}: {listed}")
+    return Plan(jobs, found.clash_messages() + broken, list(dict.fromkeys(notes)))
 
 
 def _one_of(sheets: list[Sheet]) -> Sheet | None:
@@ -134,10 +152,9 @@ def attempt(dataset: Dataset, image: Path, work: Callable[[], Status], *, previe
 
 def _doubts(dataset: Dataset, stem: str) -> list[float]:
     """Of each label. The record of an untouched file has them all, and is far quicker to read."""
-    path, record = dataset.label_path(stem), dataset.record(stem)
-    untouched = record and not record.replaced_digest and path.exists() and file_digest(path) == record.labels_digest
-    if record and untouched:
-        return [entry.doubt for entry in record.labels]
+    record = dataset.record(stem)
+    if record and dataset.is_as_written(stem, record):
+        return [label.whole_doubt for label in record.labels]
     return [label.doubt for label in dataset.labels(stem) or ()]
 
 
@@ -154,24 +171,24 @@ class Labeller:
 
     def do(self, job: Job, *, preview: bool = False) -> Outcome:
         """Bring one image's labels up to date. A fault in its files fails that image alone."""
-        return attempt(self._dataset, job.image, lambda: self.update(job), preview=preview)
+        return attempt(self._dataset, self._dataset.images_dir / job.name, lambda: self.update(job), preview=preview)
 
     def update(self, job: Job) -> Status:
         """As ``do``, but faults are raised."""
-        dataset, stem = self._dataset, job.image.stem
+        dataset, stem = self._dataset, job.stem
         check_image(job.image)
         digest = file_digest(job.image)
         prompts = prompts_in(job.prompts, job.image) if job.prompts else None
         if (kept := dataset.edited(stem)) or prompts is None:
-            dataset.add_image(job.image, digest)
+            job.add_to(dataset, digest)
             return Status.KEPT if kept else Status.NO_PROMPTS
         origin, current = self._origin(digest, prompts), dataset.current_origin(stem)
         if current and current.inputs == origin.inputs:
-            dataset.add_image(job.image, digest)
+            job.add_to(dataset, digest)
             return Status.UNCHANGED
 
         image = read_image(job.image)
-        dataset.add_image(job.image, digest)
+        job.add_to(dataset, digest)
         written = dataset.write_machine_labels(stem, self._annotator.label(image, prompts), origin)
         return Status.LABELLED if written else Status.KEPT
 

@@ -1,15 +1,17 @@
-"""Sorting a run's images into scenes, and a scene's frames into stations."""
+"""Sorting a run's images into scenes, and a scene's frames into viewpoints."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from woodencube.cs_sam.pipeline.batch import Job
-from woodencube.dataset.folders import stem_key
+from woodencube.dataset.folders import numbered, stem_key
 from woodencube.dataset.scenes.placed import Placed, read_placed
 from woodencube.dataset.scenes.recorded import Frame, SceneRecord, read_scenes
+from woodencube.dataset.store import Dataset
+from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.camera import View
 from woodencube.geometry.errors import WoodenCubeError
 
@@ -26,40 +28,104 @@ class Shot:
 @dataclass(frozen=True, eq=False)
 class SceneJob:
     name: str
-    folder: Path
-    """Where the scene's file is."""
+    in_place: bool
+    """Whether the scene's file is the dataset's own."""
     scene: SceneRecord
     shots: list[Shot]
     placed: list[Placed]
 
 
-def plan_scenes(jobs: Sequence[Job], folder: Path, placed: Path | None) -> tuple[list[SceneJob], list[Job], list[str]]:
-    """The scenes that have images in the run, the images that are in no scene, and remarks."""
-    scenes = read_scenes(folder)
+def plan_scenes(
+    jobs: Sequence[Job], dataset: Dataset, folder: Path, scenes: Mapping[str, SceneRecord], placed: Path | None
+) -> tuple[list[SceneJob], list[Job], list[str]]:
+    """The scenes of ``folder`` that have images in the run, the images that are in no scene, and remarks.
+
+    A scene keeps the views that the dataset has of it, whether they are in the run or not.
+    """
     left, owners, planned, notes = {stem_key(job.image.stem): job for job in jobs}, dict[str, str](), [], []
-    parts = read_placed(placed, list(scenes)) if placed else {}
+    parts, images = read_placed(placed, list(scenes)) if placed else {}, dataset.images().files
+    in_place = folder.resolve() == (dataset.root / "scenes").resolve()
+    held = _HeldScenes({} if in_place else read_scenes(dataset.root / "scenes"), images)
     for name, scene in scenes.items():
-        shots = []
         for frame in scene.frames:
-            if (key := stem_key(Path(frame.image).stem)) in owners:
+            if (key := _key(frame)) in owners:
                 raise WoodenCubeError(f"{frame.image} has two poses in {folder}: in scene {owners[key]} and in {name}.")
-            owners[key], calibration = name, scene.calibration_of(frame)
-            if job := left.pop(key, None):
+            owners[key] = name
+        own = {key: left.pop(key) for key in map(_key, scene.frames) if key in left}
+        if in_place and any(stem_key(job.stem) != key for key, job in own.items()):
+            raise WoodenCubeError(
+                f"Scene {name} of {folder} has the poses of other images of these names. "
+                "Give the new images' own poses with --scenes, or replace the old images with --replace."
+            )
+        new_name, merged = (name, scene) if in_place or not own else held.merge(name, scene, own)
+        if new_name != name and new_name not in held.at_start:
+            notes.append(f"The dataset has another scene {name}, so this one is {new_name}.")
+        by_name, shots = {stem_key(job.stem): job for job in own.values()}, []
+        for frame in merged.frames if own else ():
+            there = images.get(_key(frame))
+            if job := by_name.get(_key(frame)) or (Job(there, None, there.name) if there else None):
+                calibration = merged.calibration_of(frame)
                 shots.append(
                     Shot(job, frame, View(calibration.camera, calibration.base_T_camera(frame.flange_in_base.pose)))
                 )
         if shots:
-            planned.append(SceneJob(name, folder, scene, shots, parts.get(name, [])))
-        if len(shots) < len(scene.frames):
-            notes.append(
-                f"Scene {name}: {len(scene.frames) - len(shots)} of its {len(scene.frames)} images are not there"
-            )
+            planned.append(SceneJob(new_name, in_place, merged, shots, parts.get(name, [])))
+        if (absent := max(len(merged.frames), len(scene.frames)) - len(shots)) > 0:
+            notes.append(f"Scene {name}: {absent} of its {absent + len(shots)} images are not there")
     if not planned:
         raise WoodenCubeError(f"No scene file in {folder} names any of the images.")
     return planned, list(left.values()), notes
 
 
-def stations_of(shots: Sequence[Shot]) -> list[list[Shot]]:
+class _HeldScenes:
+    """The scenes that a dataset has, which those of a run either bring up to date or stand beside."""
+
+    def __init__(self, scenes: dict[str, SceneRecord], images: Mapping[str, Path]) -> None:
+        self.at_start, self._images, self._taken = scenes, images, {stem_key(name) for name in scenes}
+        self._owners = {_key(frame): name for name, scene in scenes.items() for frame in scene.frames}
+
+    def merge(self, name: str, scene: SceneRecord, jobs: Mapping[str, Job]) -> tuple[str, SceneRecord]:
+        """A scene's name and frames in the dataset. ``jobs`` are its images in this run, by their own stem's key."""
+        keys = [stem_key(job.stem) for job in jobs.values()]
+        same = next((self._owners[key] for key in keys if key in self._owners and key in self._images), None)
+        if not same and keys == list(jobs) and any(self._owners.get(key) == name for key in keys):
+            same = name  # its earlier run had none of these images
+        held = self.at_start[same] if same else None
+        others = {_key(frame): frame for frame in held.frames} if held else {}
+        frames = {}
+        for frame in scene.frames:
+            if job := jobs.get(key := _key(frame)):
+                image = frame.image if stem_key(job.stem) == key else job.name
+            elif key in others or not (key in self._images or key in self._owners):
+                image = frame.image
+            else:  # its name is another recording's, and it may be here under a number
+                image = next((e.image for k, e in others.items() if k.rpartition("-")[0] == key), "")
+            if image:
+                frames[stem_key(Path(image).stem)] = frame.model_copy(update={"image": image})
+        retaken = len(jobs) == len(scene.frames) and all(
+            job.replaces or stem_key(job.stem) not in self._images for job in jobs.values()
+        )
+        if held and not (retaken and any(job.replaces for job in jobs.values())):
+            frames |= {key: _in_other_scene(e, held, scene) for key, e in others.items() if key not in frames}
+        name = same or next(each for each in numbered(name) if stem_key(each) not in self._taken)
+        self._taken.add(stem_key(name))
+        return name, scene.model_copy(update={"frames": list(frames.values())})
+
+
+def _in_other_scene(frame: Frame, old: SceneRecord, new: SceneRecord) -> Frame:
+    """It keeps the calibration that it was recorded with."""
+    fields = {"camera", "camera_in_flange", "camera_in_base"}
+    own = old.calibration_of(frame).model_dump(include=fields)
+    return (
+        frame if own == new.model_dump(include=fields) else frame.model_copy(update={"calibration": Calibration(**own)})
+    )
+
+
+def _key(frame: Frame) -> str:
+    return stem_key(Path(frame.image).stem)
+
+
+def viewpoints_of(shots: Sequence[Shot]) -> list[list[Shot]]:
     """Runs of frames at one pose, each with the one to look at first: unflagged, at the least gain, the brightest."""
     runs: list[list[Shot]] = []
     for shot in shots:

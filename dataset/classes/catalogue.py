@@ -10,7 +10,9 @@ import numpy as np
 from woodencube.dataset.classes.likeness import Descriptor
 from woodencube.dataset.classes.prototypes import Prototype, learn, part_turns, poorly_fitted
 from woodencube.dataset.classes.symmetry import outline_symmetry, part_symmetry
-from woodencube.dataset.scenes.solutions import Part, SceneSolution, is_unnamed, solution_path, solved_scenes
+from woodencube.dataset.labels import is_unnamed
+from woodencube.dataset.scenes.edited import each_solution
+from woodencube.dataset.scenes.solutions import Part
 from woodencube.geometry.arrays import Floats
 
 _MOST_COMPARED = 40  # parts of a class, spread over its scenes; more would not change the result
@@ -44,9 +46,9 @@ class PartClass:
 def read_catalogue(root: Path) -> dict[str, PartClass]:
     """A dataset's classes by name, with the unnamed groups and without the dismissed ones."""
     members = defaultdict[str, list[Part]](list)
-    for scene in solved_scenes(root):
-        for part in SceneSolution.load(solution_path(root, scene)).parts:
-            if part.name and not (part.gone or part.dismissed):
+    for _, solution in each_solution(root):
+        for part in solution.parts:
+            if part.name and not part.dismissed:
                 members[part.name].append(part)
     names = sorted(members, key=lambda name: (is_unnamed(name) and len(name), name))
     return {name: class_of(members[name]) for name in names}

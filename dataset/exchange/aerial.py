@@ -30,7 +30,7 @@ def link_aerial(source: Path, layout: str, target: Path) -> Path:
         (sheet,) = read(labels, lambda _: ())
         refuse(sheet.faults)
         text = dota.format_labels(Label(as_quad(mark.points), mark.name, mark.difficulty) for mark in sheet.marks)
-        with dataset.lock:
+        with dataset.transaction():
             if not dataset.label_path(stem).exists() or read_text(dataset.label_path(stem)) != text:
                 write_atomic(dataset.label_path(stem), text)
             if link.resolve() != image.resolve():

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from woodencube.dataset.corrections import finish_correction
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.exchange.formats.bundles import Bundle, Page
 from woodencube.dataset.exchange.formats.registry import FORMATS, format_named
 from woodencube.dataset.files import copy_atomic, holds, write_atomic
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import image_size
-from woodencube.dataset.scenes.solutions import is_unnamed
+from woodencube.dataset.labels import is_unnamed
 from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import read_splits
 from woodencube.dataset.store import Dataset
@@ -49,14 +48,16 @@ def export_dataset(
             f"{form.name} is only imported. Export writes {', '.join(each.name for each in FORMATS if each.write)}."
         )
     root, target = dataset.root.resolve(), out.resolve()
-    if target == root or any(target.is_relative_to((root / name).resolve()) for name in ("images", "labelTxt", "meta")):
+    if target == root or any(
+        target.is_relative_to((root / name).resolve()) for name in ("images", "labelTxt", "meta", "edits")
+    ):
         raise WoodenCubeError(f"{out} is part of the dataset itself; choose another --out.")
-    finish_correction(dataset)
-    pages, faults = _pages(dataset, form.needs_size)
-    if reviewed_only:
-        pages = [page for page in pages if page.labels is not None and dataset.review(page.stem).reviewed]
-        if not pages:
-            raise WoodenCubeError(f"No image is reviewed yet. Accept some in: cube-annotate review {dataset.root}")
+    with dataset.reading():
+        pages, faults = _pages(dataset, form.needs_size)
+        if reviewed_only:
+            pages = [page for page in pages if page.labels is not None and dataset.review(page.stem).reviewed]
+    if reviewed_only and not pages:
+        raise WoodenCubeError(f"No image is reviewed yet. Accept some in: cube-annotate review {dataset.root}")
     if not any(page.labels is not None for page in pages):
         raise WoodenCubeError("\n".join([*faults, f"{dataset.root} has no labels in labelTxt that can be exported."]))
 

@@ -14,17 +14,17 @@ import numpy as np
 from PIL import Image
 
 from woodencube.dataset.exchange.formats.classes import read_classes
-from woodencube.dataset.exchange.formats.dota import FINE_DECIMALS
 from woodencube.dataset.exchange.formats.outlines import as_quad, is_quad
 from woodencube.dataset.exchange.formats.registry import FORMATS
 from woodencube.dataset.exchange.formats.sheets import Sheet
+from woodencube.dataset.exchange.joining import Joined, is_own_dataset, join_dataset
 from woodencube.dataset.exchange.layouts import folders_below, images_near, images_under, listed_splits
 from woodencube.dataset.exchange.pairing import ImageFinder, clash, marks_in, named, same_marks, split_in, stems_of
 from woodencube.dataset.exchange.sources import Source, read_source, walk
 from woodencube.dataset.files import file_digest
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import IMAGE_SUFFIXES, check_image
-from woodencube.dataset.labels import Label
+from woodencube.dataset.labels import FINE_DECIMALS, Label
 from woodencube.dataset.splits import Split, read_splits, write_splits
 from woodencube.dataset.store import Dataset
 from woodencube.geometry.boxes import canonical_quad
@@ -58,6 +58,8 @@ class Imported:
     classes: Counter[str] = field(default_factory=Counter)
     splits: Counter[str] = field(default_factory=Counter)
     fitted: int = 0
+    joined: Joined | None = None
+    """If the source is a woodencube dataset."""
     notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
@@ -75,6 +77,8 @@ def import_source(
     if source.suffix.lower() in (".yaml", ".yml") and source.is_file():
         source, classes = source.parent, classes or read_classes(source)
     in_place = source.resolve() == dataset.root.resolve()
+    if not (in_place or images or format_name) and is_own_dataset(source):
+        return _import_own(Dataset(source), dataset)
     own = [dataset.labels_dir if in_place else dataset.root]
     files = list(walk(source, own)) if source.is_dir() else [source]
     given = images_under(images, own) if images else [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
@@ -93,11 +97,6 @@ def import_source(
         for entry in entries:
             entry.split = entry.split or listed.get(stem_key(entry.stem))
 
-        if any((source / "scenes").glob("*.json")):
-            result.notes.append(
-                f"Scenes are not imported; copy {source / 'scenes'} too, so that split keeps them whole"
-            )
-
     splits, importer = {}, _Importer(dataset, result)
     for entry in progress(_with_unique_stems(entries, result)):
         try:
@@ -109,13 +108,25 @@ def import_source(
         if entry.split:
             splits[stem] = entry.split
     if splits:
-        with dataset.lock:
+        with dataset.transaction():
             held = read_splits(dataset.root)
             write_splits(dataset.root, splits | held)
         result.splits.update(held.get(stem, split) for stem, split in splits.items())
         if moved := sum(held.get(stem, split) != split for stem, split in splits.items()):
             result.notes.append(f"Images that keep the split they had in the dataset, not the source's: {moved}")
     result.notes, result.faults = list(dict.fromkeys(result.notes)), list(dict.fromkeys(result.faults))
+    return result
+
+
+def _import_own(source: Dataset, dataset: Dataset) -> Imported:
+    """A woodencube dataset keeps its poses, solutions and edits."""
+    joined = join_dataset(source, dataset, both_versions=False)
+    result, splits = Imported(["woodencube"], [], kept=joined.differing, joined=joined), read_splits(dataset.root)
+    for stem in [*joined.stems.values(), *joined.present]:
+        labels = dataset.file_labels(stem)
+        (result.unlabelled if labels is None else result.labelled).append(stem)
+        result.classes.update(label.name for label in labels or ())
+        result.splits.update([splits[stem]] if stem in splits else [])
     return result
 
 

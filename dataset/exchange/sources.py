@@ -18,7 +18,7 @@ _NO_LABELS = re.compile(
     re.IGNORECASE,
 )
 _NO_LABEL_FOLDERS = ("ImageSets", "__MACOSX")
-_OWN_FOLDERS = ("meta", "preview", "scenes")
+_OWN_FOLDERS = ("calibrations", "edits", "meta", "preview", "scenes")
 _USUAL = {".txt": "dota", ".xml": "voc", ".json": "labelme", ".csv": "label-studio"}
 
 

@@ -8,9 +8,11 @@ import cv2
 import numpy as np
 
 from woodencube.dataset.images import read_image, write_image
+from woodencube.dataset.labels import is_unnamed
 from woodencube.dataset.plots.preview import INK, PAPER, draw_text
+from woodencube.dataset.scenes.edited import each_solution
 from woodencube.dataset.scenes.projection import Projection
-from woodencube.dataset.scenes.solutions import SceneSolution, is_unnamed, solution_path, solved_scenes
+from woodencube.dataset.scenes.solutions import SceneSolution
 from woodencube.dataset.store import Dataset
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import xyxy_to_quad
@@ -37,8 +39,7 @@ def open_groups(root: Path) -> tuple[dict[str, Group], dict[str, Group]]:
     """The unnamed groups and the dismissed ones, each by name, with placeholders in the order of their numbers."""
     faces = []
     unnamed, dismissed = defaultdict[str, Group](Group), defaultdict[str, Group](lambda: Group(dismissed=True))
-    for scene in solved_scenes(root):
-        solution = SceneSolution.load(solution_path(root, scene))
+    for _, solution in each_solution(root):
         faces += [(solution.parts[index], *face) for index, face in _best_faces(solution).items()]
     # A person names a group by its first faces, so those that may not belong to it come last.
     for part, image, corners in sorted(faces, key=lambda each: max(each[0].name_doubts.values(), default=0)):
@@ -60,9 +61,7 @@ def _in_order(groups: dict[str, Group]) -> dict[str, Group]:
 
 def _best_faces(solution: SceneSolution) -> dict[int, tuple[str, Floats]]:
     """Of a scene's unnamed and dismissed parts, by index: those that some view shows whole, and then the others."""
-    waiting = {
-        i for i, part in enumerate(solution.parts) if (part.dismissed or is_unnamed(part.name)) and not part.gone
-    }
+    waiting = {i for i, part in enumerate(solution.parts) if part.dismissed or is_unnamed(part.name)}
     if not waiting:
         return {}
     projection, shown = Projection(solution), dict[int, tuple[bool, str, Floats]]()

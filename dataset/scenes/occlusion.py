@@ -37,7 +37,7 @@ class Occluders:
         self._centres_mm = np.reshape([(part.x_mm, part.y_mm) for part in parts], (-1, 2))
         self._radii_mm = np.array([np.linalg.norm(ring, axis=1).max() for ring, _ in shapes])
         self._bases_mm = np.array([part.base_mm for part in parts])
-        self._tops_mm = np.array([-np.inf if part.gone else part.top_mm for part in parts])
+        self._tops_mm = np.array([part.top_mm for part in parts])
 
     def hidden(self, camera_mm: Floats, targets: Ints, shifts_mm: Floats) -> Bools:
         """For each target, which of its samples are hidden. The camera is above them. ``shifts_mm`` moves each part."""

@@ -6,16 +6,17 @@ import numpy as np
 import shapely
 
 from woodencube.dataset.labels import Label, combined_doubt
+from woodencube.dataset.reasons import Reason
 from woodencube.dataset.records import UnfittedPlace
 from woodencube.dataset.scenes.field_of_view import field_of, slopes_of
 from woodencube.dataset.scenes.occlusion import SAMPLES, Occluders
-from woodencube.dataset.scenes.solutions import Part, SceneSolution, SolvedView, is_unnamed
+from woodencube.dataset.scenes.solutions import Part, SceneSolution, SolvedView
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.boxes import canonical_quad
 
 _LEAST_SHOWN = 0.05  # of a top face; a person could not draw less
+_LEAST_SHOWN_UNCHECKED = 0.1  # a sliver that may be pixels from where it is thought to be may not show at all
 _MOST_HIDDEN = 0.5  # of a top face, by other parts; beyond it a label is difficult
-_UNNAMED = {"nobody has named this part": 0.6}
 _CUBE_TOLERANCE = 0.05  # of an edge, and of the top's area
 _PLACE_CORE = 0.5  # of an unfitted place's radius; an image that has only its rim hardly shows the thing itself
 
@@ -38,7 +39,6 @@ class Projection:
         self._occluders = Occluders(parts)
         self._tops_mm = np.array([part.top_mm for part in parts])
         self._rectangles_mm = np.reshape([part.rectangle_mm for part in parts], (-1, 4, 2))
-        self._present = np.array([not part.gone for part in parts], bool)
         self._shapes = ["cube" if _is_cube(part) else "any" for part in parts]
         self._unfitted = solution.still_unfitted()
 
@@ -52,9 +52,8 @@ class Projection:
                 continue
             doubts = shared | part.name_doubts | part.pose_doubts
             doubts |= solved.outliers[index].doubts if index in solved.outliers else {}
-            doubts |= _UNNAMED if is_unnamed(part.name) else {}
             doubt, reasons = combined_doubt(doubts)
-            labels.append(Label(quad, part.name, int(difficult), doubt, reasons, self._shapes[index], cube=index))
+            labels.append(Label(quad, part.name, int(difficult), doubt, reasons, self._shapes[index], part=part.id))
         return labels
 
     def tops(self, solved: SolvedView) -> Tops:
@@ -62,7 +61,7 @@ class Projection:
         corners = slopes_of(view, _at_heights(self._rectangles_mm + shifts_mm[:, None], self._tops_mm))
         bounds = np.reshape(field.outline.bounds, (2, 2))
         near = ((corners.max(axis=1) > bounds[0]) & (corners.min(axis=1) < bounds[1])).all(axis=1)  # not if NaN
-        parts = np.flatnonzero(self._present & near & (view.position_mm[2] > self._tops_mm))
+        parts = np.flatnonzero(near & (view.position_mm[2] > self._tops_mm))
 
         quads_px = field.pixels(corners[parts])
         cut = ((quads_px < 0) | (quads_px > (view.camera.width, view.camera.height))).any(axis=(1, 2))
@@ -71,12 +70,14 @@ class Projection:
         samples_mm = self._occluders.samples_mm[crossing] + shifts_mm[crossing, None]
         inside[cut] = field.holds(slopes_of(view, _at_heights(samples_mm, self._tops_mm[crossing])))
         hidden = self._occluders.hidden(view.position_mm, parts, shifts_mm)
-        shown = (inside & ~hidden).mean(axis=1) >= _LEAST_SHOWN
+        unchecked = [index for index, outlier in solved.outliers.items() if Reason.UNCHECKED in outlier.doubts]
+        least = np.where(np.isin(parts, unchecked), _LEAST_SHOWN_UNCHECKED, _LEAST_SHOWN)
+        shown = (inside & ~hidden).mean(axis=1) >= least
         return Tops(parts[shown], quads_px[shown], (cut | (hidden.mean(axis=1) > _MOST_HIDDEN))[shown])
 
     def shifts_mm(self, solved: SolvedView) -> Floats:
         """How far each part stands, in this view, from where most views have it. Shape (N, 2)."""
-        shifts_mm = np.zeros((len(self._present), 2))
+        shifts_mm = np.zeros((len(self._tops_mm), 2))
         for index, outlier in solved.outliers.items():
             shifts_mm[index] = outlier.shift_mm
         return shifts_mm

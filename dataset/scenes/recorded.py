@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
 from woodencube.dataset.folders import list_files
-from woodencube.dataset.records import Versioned
+from woodencube.dataset.versioned import Versioned
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.poses import Xyzabc
 

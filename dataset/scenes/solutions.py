@@ -3,31 +3,30 @@
 Places are in the *workplane's frame*: its z = 0 is the table, and z points up.
 """
 
-import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 import shapely
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, field_validator, model_validator
 
-from woodencube.dataset.migrations import solution_1_to_2
-from woodencube.dataset.records import Versioned
+from woodencube.dataset.files import text_digest
+from woodencube.dataset.folders import stems_in
+from woodencube.dataset.migrations.steps import solution_1_to_2
+from woodencube.dataset.reasons import code_of, reason_of
+from woodencube.dataset.records import LabelRecord
+from woodencube.dataset.versioned import Versioned
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import box_to_quad, directions
 from woodencube.geometry.calibration import Intrinsics
 from woodencube.geometry.camera import View
 from woodencube.geometry.poses import Xyzabc
 
-Doubts = dict[str, float]
+Doubts = dict[Annotated[str, AfterValidator(reason_of), PlainSerializer(code_of)], float]
 """Each reason for doubt, with its weight from 0 to 1."""
 
 _ON_TOP_MM = 1.0  # a place that is this far above a part's top is something that lies on it
-
-
-def is_unnamed(name: str) -> bool:
-    """Whether a class is the placeholder of a group of parts that nobody has named."""
-    return re.fullmatch(r"unnamed-\d+", name) is not None
 
 
 class Part(BaseModel, extra="forbid", allow_inf_nan=False):
@@ -37,17 +36,15 @@ class Part(BaseModel, extra="forbid", allow_inf_nan=False):
     is turned by ``yaw_deg``. The least rectangle round the outline is centred in that frame and lies along its axes.
     """
 
+    id: int = -1
+    """Stays the same when the scene is solved again. A part has one from when its solution is stored."""
     name: str = ""
-    named_by: Literal["prompt", "robot", "looks", "person"] = "looks"
     x_mm: float
     y_mm: float
     yaw_deg: float
     outline_mm: Annotated[list[tuple[float, float]], Field(min_length=3)]
     base_mm: float = 0
     top_mm: float
-    placed_by_person: bool = False
-    gone: bool = False
-    """No longer found. It has no labels, and stays only so that the others keep their index."""
     dismissed: bool = False
     """Not wanted. It has no labels, but still hides what is behind it. ``name`` stays that of its group."""
     name_doubts: Doubts = {}
@@ -57,7 +54,7 @@ class Part(BaseModel, extra="forbid", allow_inf_nan=False):
     @field_validator("outline_mm")
     @classmethod
     def _has_extent(cls, outline_mm: list[tuple[float, float]]) -> list[tuple[float, float]]:
-        if not np.ptp(outline_mm, axis=0).all():
+        if any(min(values) == max(values) for values in zip(*outline_mm, strict=True)):
             raise ValueError("the outline has no length or no width")
         return outline_mm
 
@@ -122,18 +119,24 @@ class SolvedView(BaseModel, extra="forbid"):
     """An image, with the camera's pose after its errors were absorbed. ``outliers`` go by the part's index."""
 
     image: str
+    image_digest: str = ""
     camera: Intrinsics
     camera_in_base: Xyzabc
     doubts: Doubts = {}
     outliers: dict[int, Outlier] = {}
+    strays: list[LabelRecord] = []
+    """The labels of prompts on which the other views show no part."""
 
     @property
     def stem(self) -> str:
-        return Path(self.image).stem
+        return self.image.rpartition(".")[0]
 
 
 class SceneSolution(Versioned):
-    """``inputs`` is a digest of all that the solution depends on."""
+    """What the solver found. It holds nothing of a person's, and can be deleted.
+
+    ``inputs`` is a digest of all that it depends on.
+    """
 
     MIGRATIONS = (solution_1_to_2,)
 
@@ -149,11 +152,30 @@ class SceneSolution(Versioned):
     views: list[SolvedView]
 
     @model_validator(mode="after")
-    def _outliers_are_parts(self) -> Self:
+    def _is_consistent(self) -> Self:
+        for index, part in enumerate(self.parts):
+            if part.id < 0:
+                part.id = index
+        if len({part.id for part in self.parts}) < len(self.parts):
+            raise ValueError("two parts have one id")
         for solved in self.views:
             if strangers := [index for index in solved.outliers if not 0 <= index < len(self.parts)]:
                 raise ValueError(f"the view {solved.image} has an outlier for part {strangers[0]}, which is not there")
         return self
+
+    @property
+    def key(self) -> str:
+        """Two solutions with one key have the same parts under the same ids."""
+        return text_digest(repr([(part.id, part.x_mm, part.y_mm, part.top_mm) for part in self.parts]))[:12]
+
+    def with_parts(self, indices: Iterable[int]) -> Self:
+        """A copy with these of its parts, in this order."""
+        places = {index: place for place, index in enumerate(indices)}
+        views = [
+            view.model_copy(update={"outliers": {places[i]: e for i, e in view.outliers.items() if i in places}})
+            for view in self.views
+        ]
+        return self.model_copy(update={"parts": [self.parts[index] for index in places], "views": views})
 
     def view_of(self, solved: SolvedView) -> View:
         """The camera in the workplane's frame."""
@@ -173,19 +195,17 @@ class SceneSolution(Versioned):
 
     def still_unfitted(self) -> list[Unfitted]:
         """Without the places where a part stands after all, such as one that a person has put there."""
-        present = [part for part in self.parts if not part.gone]
         places = ((each, np.array([each.x_mm, each.y_mm, each.z_mm])) for each in self.unfitted)
-        return [each for each, point_mm in places if not any(part.holds(point_mm) for part in present)]
+        return [each for each, point_mm in places if not any(part.holds(point_mm) for part in self.parts)]
+
+
+def solution_name(scene: str) -> str:
+    return f"scenes/cubes/{scene}.json"
 
 
 def solution_path(root: Path, scene: str) -> Path:
-    return root / "scenes" / "cubes" / f"{scene}.json"
+    return root / solution_name(scene)
 
 
 def solved_scenes(root: Path) -> list[str]:
-    return sorted(path.stem for path in (root / "scenes" / "cubes").glob("[!.]*.json"))
-
-
-def read_solutions(root: Path) -> dict[str, SceneSolution]:
-    """The solved scenes of a dataset, by name."""
-    return {name: SceneSolution.load(solution_path(root, name)) for name in solved_scenes(root)}
+    return stems_in(root / "scenes" / "cubes", ".json")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from woodencube.dataset.files import file_digest, text_digest, write_atomic
 from woodencube.dataset.images import read_image
-from woodencube.dataset.records import Versioned
 from woodencube.dataset.related.fingerprints import fingerprints
+from woodencube.dataset.versioned import Versioned
 from woodencube.detection.models.catalogue import AERIAL, FRAMEWORKS, field_of, size_of
 from woodencube.detection.runs import checkpoint_of
 from woodencube.detection.runtime.detector import Detector

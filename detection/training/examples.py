@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from woodencube.dataset import Dataset
-from woodencube.dataset.corrections import finish_correction
 from woodencube.dataset.files import text_digest
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import check_image, image_size
+from woodencube.dataset.labels import is_unnamed
 from woodencube.dataset.related.policy import find_related
-from woodencube.dataset.scenes.solutions import is_unnamed
 from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import SPLITS, Split, read_splits
 from woodencube.dataset.splitting import deal_images
+from woodencube.dataset.store import whole_state
 from woodencube.dataset.table import BoxTable, label_files, read_table
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.boxes import canonical_quad, quad_to_box
@@ -62,7 +62,8 @@ def gather(
 ) -> Examples:
     """``earlier`` are the splits of the run that is being resumed. They hold, whatever the dataset says by now."""
     notes: list[str] = []
-    table, images = _labelled(root, reviewed, notes)
+    with whole_state(root):
+        table, images = _labelled(root, reviewed, notes)
     if unnamed := [name for name in table.names if is_unnamed(name)]:
         raise WoodenCubeError(
             f"{', '.join(unnamed[:20])}: these groups have no class yet. Name them with cube-annotate name."
@@ -75,7 +76,8 @@ def gather(
     if untaught := np.setdiff1d(table.kind, np.concatenate([each.kinds for each in train])).tolist():
         notes.append(f"In no training image, and so not learnt: {', '.join(table.names[kind] for kind in untaught)}")
     if val_root:
-        val_table, val_images = _labelled(val_root, False, notes)
+        with whole_state(val_root):
+            val_table, val_images = _labelled(val_root, False, notes)
         if strangers := sorted(set(val_table.names) - set(table.names)):
             notes.append(f"{val_root} has classes that {root} lacks, which are not scored: {', '.join(strangers)}")
         val = _examples(val_table, val_images, table.names, notes)
@@ -131,7 +133,7 @@ def _first_split(root: Path, table: BoxTable, dealt: dict[str, Split], notes: li
 
 def _labelled(root: Path, reviewed: bool, notes: list[str]) -> tuple[BoxTable, list[Path]]:
     """The labels of the images that have some, and those images in the same order."""
-    finish_correction(dataset := Dataset(root))
+    dataset = Dataset(root)
     images = dataset.images()
     refuse(images.clash_messages())
     if not images.files or not dataset.labels_dir.is_dir():

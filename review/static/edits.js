@@ -34,7 +34,7 @@ export function alter(change) {
 /** @param {Partial<Box> & {quad: Point[]}} box */
 export function addBox(box, sheet = state.sheet, selecting = true) {
   if (!sheet) return;
-  const blank = { difficulty: 0, doubt: 0, reasons: [], shape: null, prompt: null, cube: null, accepted: false };
+  const blank = { difficulty: 0, doubt: 0, reasons: [], shape: null, prompt: null, part: null, accepted: false };
   sheet.edit({ labels: [...sheet.labels, { ...blank, name: state.name || FIRST_CLASS, ...box }], reviewed: false });
   if (selecting && sheet === state.sheet) select(sheet.labels.length - 1);
 }
@@ -66,7 +66,7 @@ export function rotate(degrees) {
 }
 
 export function toggleDifficult() {
-  alter({ difficulty: selectedBox()?.difficulty ? 0 : 1, cube: null });
+  alter({ difficulty: selectedBox()?.difficulty ? 0 : 1 });
 }
 
 export async function snap() {

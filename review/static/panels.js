@@ -69,7 +69,7 @@ function details() {
     line(size),
     verdict,
     ...box.reasons.map((reason) => line(reason)),
-    ...(box.cube === null ? [] : [line("A scene's part: moving, turning or naming it applies to all its views.", "")]),
+    ...(box.part === null ? [] : [line("A scene's part: moving, turning or naming it applies to all its views.", "")]),
     ...(state.showSteps && !state.steps && !box.prompt
       ? [line("It has no box prompt, so there is no mask to show.")]
       : []),

@@ -53,7 +53,7 @@ function handling(quad, grip, from) {
       else state.draft = rotated(quad, Math.atan2(y - cy, x - cx) - Math.atan2(from[1] - cy, from[0] - cx));
     },
     // A scene's part has a fixed size, so a resized label stands in this view alone.
-    drop: (draft) => alter(typeof grip === "string" ? { quad: draft } : { quad: draft, cube: null }),
+    drop: (draft) => alter(typeof grip === "string" ? { quad: draft } : { quad: draft, part: null }),
   };
 }
 

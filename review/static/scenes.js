@@ -22,7 +22,7 @@ function partElement(tiles) {
   const accept = button("Accept", "", () => judge(tiles, { accepted: true }).finally(loadScene));
   accept.disabled = tiles.every(({ label }) => label.accepted);
   const remove = async () => {
-    const question = `Delete this part's ${count(tiles.length, "label")}? This cannot be undone.`;
+    const question = `Delete this part's ${count(tiles.length, "label")}? cube-annotate undo takes that back.`;
     if ((await ask(question, "Delete")) !== null) await judge(tiles, { deleted: true }).finally(loadScene);
   };
   const actions = [make("div", {}, button("Class", "", rename), " ", accept, " ", button("Delete", "", remove))];

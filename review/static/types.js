@@ -10,7 +10,7 @@
  * @property {string[]} reasons
  * @property {string | null} shape
  * @property {number[] | null} prompt
- * @property {number | null} cube
+ * @property {number | null} part
  * @property {boolean} accepted
  */
 /** @typedef {{labels: Box[] | null, reviewed: boolean}} Content */

@@ -23,9 +23,10 @@ from woodencube.capture.simulation import (
 from woodencube.capture.simulation.catalogue import disc, rectangle
 from woodencube.cs_sam.multiview.group.appearance import appearances
 from woodencube.cs_sam.multiview.group.face_views import with_further_views
-from woodencube.cs_sam.multiview.group.grouping import BADLY_SEEN, TWO_LIKENESSES, Grouper
+from woodencube.cs_sam.multiview.group.grouping import Grouper
 from woodencube.dataset.classes.appearance import CELLS, Appearance
 from woodencube.dataset.classes.catalogue import read_catalogue
+from woodencube.dataset.reasons import Reason
 from woodencube.geometry.camera import View
 
 WOOD, GREY_TABLE = Finish("wood"), (150, 155, 150)
@@ -151,7 +152,7 @@ def test_mirror_images_differ(tmp_path):
 
 
 def test_a_part_takes_the_name_of_the_class_that_it_clearly_matches(tmp_path):
-    named = [plain(name="tile", named_by="person"), plain(60, name="bar", named_by="prompt")]
+    named = [plain(name="tile"), plain(60, name="bar")]
     found = grouped(tmp_path, [*named, plain(61, 39)], [plain(41), plain(rgb=PAINTS["blue"])])
     assert [part.name for part in found] == ["tile", "bar", "bar", "tile", "unnamed-1"]
     assert not any(part.name_doubts for part in found)
@@ -164,7 +165,7 @@ def test_a_class_whose_appearance_is_unknown_does_not_name_other_parts(tmp_path)
 
 def test_a_part_that_matches_two_classes_is_doubted(tmp_path):
     *_, found = grouped(tmp_path, [plain(name="a"), plain(name="b")], [plain()])
-    assert list(found.name_doubts) == [TWO_LIKENESSES]
+    assert list(found.name_doubts) == [Reason.TWO_LIKENESSES]
 
 
 def test_a_dismissed_group_stays_dismissed_in_later_scenes(tmp_path):
@@ -187,7 +188,7 @@ def test_a_poor_fit_joins_the_nearest_group_and_is_doubted(tmp_path):
     parts = [plain(44, pose_doubts={"faint": 0.6}), plain(), plain(36, pose_doubts={"faint": 0.02})]
     poor, good, other = grouped(tmp_path, parts)
     assert poor.name == good.name != other.name
-    assert (list(poor.name_doubts), good.name_doubts) == ([BADLY_SEEN], {})
+    assert (list(poor.name_doubts), good.name_doubts) == ([Reason.BADLY_SEEN], {})
 
 
 def test_scattered_sizes_make_one_group_whatever_their_order(tmp_path):

@@ -25,9 +25,9 @@ from woodencube.dataset.corrections import correct_cube
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.images import write_image
+from woodencube.dataset.scenes.edited import read_solutions
 from woodencube.dataset.scenes.placed import read_placed
 from woodencube.dataset.scenes.recorded import Frame, SceneRecord
-from woodencube.dataset.scenes.solutions import read_solutions
 from woodencube.geometry.boxes import xyxy_to_quad
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Xyzabc
@@ -155,8 +155,8 @@ def test_labels_that_a_person_drew_in_one_view_name_the_cubes_of_all(data):
     assert "No class yet" not in cli("run", "data")
     assert data.label_path("v0").read_text() == drawn
     assert all(true.name == label.name and label.doubt < DOUBTED for true, label in pairs())
-    assert "keep the old name: in v0." in cli("name", "data", "hole=drilled")
-    assert len(data.labels("v0")) == len(drawn.splitlines())
+    cli("name", "data", "hole=drilled")
+    assert data.label_path("v0").read_text() == drawn.replace(" hole ", " drilled ")
 
 
 def test_every_cube_of_a_crowded_board_is_found_though_no_view_shows_them_all():
@@ -360,10 +360,11 @@ def test_prompts_or_poses_are_needed():
 def test_another_recording_of_the_same_names_replaces_nothing(data):
     run()
     before = {path: path.read_bytes() for path in data.root.rglob("*.*") if path.is_file()}
+    del before[data.root / "edits/history.json"]
     record(Path("other"), lambda view: BLOCKS[:2])
-    Path("other/scenes/s.json").write_text(Path("other/scenes/s.json").read_text().replace("50.0", "49.0"))
-    assert "is not the image that the dataset holds" in cli("run", "other", "--out", "data", status=1)
+    assert "The dataset has another scene s, so this one is s-2" in cli("run", "other", "--out", "data")
     assert {path: path.read_bytes() for path in before} == before
+    assert sorted(label.name for label in data.labels("v0-2")) == ["cross", "hole"]
 
 
 def test_labels_made_without_the_poses_are_made_again():

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import shapely
 from scene_helpers import block, part_of, solution_of
 
 from woodencube.capture.simulation import CATALOGUE, looking_at, mixed_scene, orbit_poses, true_calibration
@@ -11,7 +10,11 @@ from woodencube.capture.simulation.truth import true_labels
 from woodencube.cs_sam import Prompt
 from woodencube.cs_sam.multiview.group.naming import name_from_hints
 from woodencube.cs_sam.pipeline.carry_over import carry_over
-from woodencube.dataset.corrections import moved_to
+from woodencube.dataset.reasons import Reason
+from woodencube.dataset.records import History
+from woodencube.dataset.scenes.edited import EditedScene, project
+from woodencube.dataset.scenes.edits import Edit
+from woodencube.dataset.scenes.moving import moved_to
 from woodencube.dataset.scenes.solutions import Outlier
 from woodencube.geometry.boxes import envelope
 from woodencube.geometry.camera import View
@@ -59,68 +62,75 @@ def test_a_moved_part_keeps_its_outline_and_takes_the_least_turn(turn_deg):
     assert moved_to(part, view, np.roll(quad, 1, axis=0)).polygon_mm == pytest.approx(there.polygon_mm, abs=0.01)
 
 
+POSES = orbit_poses(0, 5, (0, 20))
+
+
 def carried(old, new):
-    carry_over(solution_of(old), solution := solution_of(new))
-    return solution.parts
+    carry_over(
+        EditedScene(solution_of(old, CAMERA, POSES), {}, History()), {}, found := solution_of(new, CAMERA, POSES)
+    )
+    return found.parts
 
 
-def test_parts_keep_their_index_and_a_persons_name_beats_a_prompt():
-    old = [block(0, 0, name="mine", named_by="person"), block(60, 0, name="lost"), block(120, 0, name="unnamed-1")]
-    new = [block(300, 0), block(121, 0, name="new", named_by="prompt"), block(2, 0, name="other", named_by="prompt")]
-    found = [(part.name, part.x_mm, part.gone) for part in carried(old, new)]
-    assert found == [("mine", 2, False), ("lost", 60, True), ("new", 121, False), ("", 300, False)]
+def named(solution, part, name, kind="name"):
+    """The edits with which a person names a part."""
+    stem, label = EditedScene(solution, {}, History()).anchor(part)
+    return {stem: [Edit(action=1, kind=kind, label=label.changed(name=name), solution=solution.key)]}
+
+
+def test_parts_keep_their_ids_and_a_prompt_beats_an_earlier_class():
+    old = [block(0, 0, name="first"), block(60, 0, name="lost"), block(120, 0, name="unnamed-1")]
+    new = [block(-100, 0), block(121, 0, name="new"), block(2, 0)]
+    found = [(part.id, part.name, part.x_mm) for part in carried(old, new)]
+    assert found == [(0, "first", 2), (2, "new", 121), (3, "", -100)]
+
+
+def test_a_persons_name_beats_a_prompt_in_any_later_solution():
+    edits = named(solution_of([block(0, 0, name="unnamed-1")], CAMERA, POSES), 0, "mine")
+    new = solution_of([block(100, 0, name="other"), block(2, 0, name="other")], CAMERA, POSES)
+    assert [part.name for part in EditedScene(new, edits, History()).solution.parts] == ["other", "mine"]
 
 
 def test_a_row_that_loses_its_first_part_and_gains_a_last_is_not_shifted():
     old = [block(12 * place, 0, (12, 12, 12), name=f"c{place}") for place in range(5)]
     new = [block(12 * place - 2.5, 0, (12, 12, 12)) for place in range(1, 6)]
-    assert [(part.name, part.gone) for part in carried(old, new)] == [
-        (name, name == "c0") for name in ("c0", "c1", "c2", "c3", "c4", "")
-    ]
+    assert [part.name for part in carried(old, new)] == ["c1", "c2", "c3", "c4", ""]
 
 
 def test_a_washer_does_not_take_the_name_of_the_plate_under_it():
-    old = [block(0, 0, (80, 60, 4), name="plate", named_by="person")]
+    old = [block(0, 0, (80, 60, 4), name="plate")]
     new = [block(0, 0, (16, 16, 2), base_mm=4), block(3, 0, (80, 60, 4))]
     assert [(part.name, part.top_mm) for part in carried(old, new)] == [("plate", 4), ("", 6)]
 
 
-def test_a_named_part_that_is_not_found_stays_unless_another_has_its_space():
-    old = [block(x, 0, name="cube", named_by="person") for x in (-25, 25, 200)]
-    parts = carried(old, [block(0, 0, (100, 50, 50))])
-    assert sorted(part.size_mm[0] for part in parts if not part.gone) == [50, 100]
-    assert not parts[2].gone
-    assert all(part.name_doubts or part.pose_doubts for part in parts if not part.gone)
+def test_a_named_part_that_is_not_found_leaves_no_ghost_and_marks_its_place():
+    edits = named(solution_of([block(0, 0), block(90, 0)], CAMERA, POSES), 1, "cube")
+    (stem, (edit,)), views = (
+        *edits.items(),
+        project(solution_of([block(1, 0, name="a")], CAMERA, POSES), edits, History()),
+    )
+    assert [[label.name for label in view.labels] for view in views.values()] == [["a"]] * 5
+    (place,) = views[stem].unfitted
+    assert (place.x_px, place.y_px) == pytest.approx(edit.label.quad.mean(axis=0), abs=0.1)
 
 
-def test_a_part_that_comes_out_at_another_size_is_grouped_afresh_and_not_dismissed():
-    old = [block(0, 0, name="unnamed-1"), block(200, 0, name="can", dismissed=True)]
-    parts = carried(old, [block(0, 0, (100, 50, 50)), block(200, 0, (100, 50, 50))])
-    assert [(part.name, part.dismissed) for part in parts] == [("", False)] * 2
-
-
-def test_a_placed_part_stays_where_the_person_put_it_whichever_way_the_new_frame_lies():
-    old = part_of(CATALOGUE["ell"]).model_copy(update={"placed_by_person": True, "name": "ell", "dismissed": True})
-    turned = {"yaw_deg": old.yaw_deg + 93, "x_mm": 4, "outline_mm": [(y, -x) for x, y in old.outline_mm]}
-    (part,) = carried([old], [part_of(CATALOGUE["ell"]).model_copy(update=turned)])
-    assert shapely.Polygon(part.polygon_mm).symmetric_difference(shapely.Polygon(old.polygon_mm)).area < 1e-6
-    assert (part.placed_by_person, part.dismissed, part.name) == (True, True, "ell")
+def test_a_part_that_comes_out_at_another_size_is_grouped_afresh_or_doubted():
+    old = [block(-110, 0, name="unnamed-1"), block(0, 0, name="can", dismissed=True), block(110, 0, name="cube")]
+    parts = carried(old, [block(x, 0, (100, 50, 50)) for x in (-110, 0, 110)])
+    assert [(part.name, part.dismissed) for part in parts] == [("", False), ("", False), ("cube", False)]
+    assert list(parts[2].name_doubts) == [Reason.RESIZED]
 
 
 def test_a_calibration_that_moves_the_whole_scene_in_the_base_frame_loses_no_name():
-    poses = orbit_poses(0, 5)
-    old = solution_of([block(55 * n, 0, name=f"c{n}", named_by="person") for n in range(3)], CAMERA, poses)
+    old = solution_of([block(55 * n, 0, name=f"c{n}") for n in range(3)], CAMERA, POSES)
     old.views[0].camera_in_base = Xyzabc.from_pose(looking_at((300, 0), 500))  # one wrong pose does not matter
-    new = solution_of([block(55 * n, 0) for n in range(3)], CAMERA, poses, Xyzabc(X=50, Y=0, Z=30, A=0, B=2, C=0))
-    carry_over(old, new)
+    new = solution_of([block(55 * n, 0) for n in range(3)], CAMERA, POSES, Xyzabc(X=50, Y=0, Z=30, A=0, B=2, C=0))
+    carry_over(EditedScene(old, {}, History()), {}, new)
     assert [(part.name, part.x_mm) for part in new.parts] == [("c0", 0), ("c1", 55), ("c2", 110)]
 
 
-def test_outliers_follow_their_parts_and_a_persons_stay():
-    parts, poses = [block(0, 0), block(100, 0)], [looking_at((0, 0), 700)]
-    old, new = solution_of(parts, CAMERA, poses), solution_of([block(100, 0), block(0, 0)], CAMERA, poses)
-    old.views[0].outliers = {0: Outlier(doubts={}, shift_mm=(3, 0)), 1: Outlier(doubts={"old": 0.7})}
+def test_outliers_follow_their_parts():
+    old, new = (solution_of([block(x, 0) for x in places], CAMERA, POSES) for places in ((0, 100), (100, 0)))
     new.views[0].outliers = {0: Outlier(doubts={"new": 0.7})}
-    carry_over(old, new)
-    assert {index: each.doubts for index, each in new.views[0].outliers.items()} == {0: {}, 1: {"new": 0.7}}
-    assert new.views[0].outliers[0].shift_mm == pytest.approx((3, 0))
+    carry_over(EditedScene(old, {}, History()), {}, new)
+    assert (new.parts[1].x_mm, list(new.views[0].outliers)) == (100, [1])

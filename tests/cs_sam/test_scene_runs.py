@@ -4,13 +4,12 @@ import json
 import re
 import shutil
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import cube, iou
-from scene_helpers import StandInSolver, record
+from scene_helpers import StandInSolver, accept, record
 
 from woodencube.capture.calibration import CalibrationFile
 from woodencube.capture.simulation import mixed_scene, true_calibration
@@ -19,8 +18,9 @@ from woodencube.dataset import DOUBTED, Dataset, read_image
 from woodencube.dataset.corrections import correct_cube
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.plots.groups import unnamed_groups
+from woodencube.dataset.scenes.edited import read_solutions
 from woodencube.dataset.scenes.recorded import SceneRecord
-from woodencube.dataset.scenes.solutions import Unfitted, read_solutions
+from woodencube.dataset.scenes.solutions import Unfitted
 from woodencube.detection.training.examples import gather
 from woodencube.geometry.poses import Xyzabc
 
@@ -68,11 +68,6 @@ def groups():
 
 def names(stems=STEMS):
     return Counter(label.name for stem in stems for label in Dataset("out").labels(stem))
-
-
-def accept(dataset, stem):
-    held = dataset.review(stem)
-    dataset.write_review(stem, replace(held, accepted=[True] * len(held.labels), reviewed=True))
 
 
 def prompt_one_of_each(stem):
@@ -125,7 +120,7 @@ def test_later_prompts_name_the_groups_of_an_earlier_run_also_in_accepted_images
     assert "No class yet" not in cube(PROMPTED).output
     assert solver.asked == ["a", "b", "b"]
     assert all(true.name == label.name for true, label in pairs())
-    assert all(out.review(stem).reviewed for stem in ("a_01", "b_01"))
+    assert not any(out.review(stem).reviewed for stem in ("a_01", "b_01"))  # nobody has seen these classes
 
 
 def test_the_parts_of_a_later_recording_take_the_classes_and_the_dismissals_of_the_first():
@@ -157,7 +152,7 @@ def test_a_dismissed_group_stays_away_until_it_is_named(out):
     assert "No part is called can" in cube("cube-annotate name out --dismiss can", status=1).output
     cube(f"cube-annotate name out {group}=ell")
     assert names()["ell"] == 16
-    assert not out.review("a_00").reviewed
+    assert out.review("a_00").reviewed  # its labels are again those that were accepted
 
 
 def test_what_a_person_did_outlives_a_solution_in_another_order_and_frame(solver, out):
@@ -174,7 +169,7 @@ def test_what_a_person_did_outlives_a_solution_in_another_order_and_frame(solver
     for part in answer.parts:
         part.x_mm, part.y_mm, part.yaw_deg = part.y_mm, 30 - part.x_mm, part.yaw_deg - 90
     answer.parts.reverse()
-    assert "1 image kept" in solve_again()
+    assert "2 images kept as a person left them: a_00.jpg, a_03.jpg" in solve_again()
     for stem, labels in before.items():
         for old, new in zip(labels, out.labels(stem), strict=True):
             assert (new.name, new.cube) == (old.name, old.cube)

@@ -61,10 +61,9 @@ def test_a_largely_hidden_part_is_difficult_and_a_covered_one_has_no_label():
     assert found == [("under", 1, "cube"), ("top", 0, "cube"), ("beside", 0, "cube"), ("lid", 0, "any")]
 
 
-def test_a_dismissed_part_still_hides_and_one_that_is_gone_does_not():
-    for flag, difficulty in (("dismissed", 1), ("gone", 0)):
-        (label,) = labels_of([block(0, 0, base_mm=50, **{flag: True}), block(-15, 0)])
-        assert (label.cube, label.difficulty) == (1, difficulty)
+def test_a_dismissed_part_still_hides():
+    (label,) = labels_of([block(0, 0, base_mm=50, dismissed=True), block(-15, 0)])
+    assert (label.part, label.difficulty) == (1, 1)
 
 
 def test_a_part_that_the_border_cuts_is_difficult_and_those_out_of_sight_have_no_label():

@@ -20,9 +20,9 @@ def labels(*names):
     return [Label(xyxy_to_quad([i, 0, 9, 9]), name, doubt=0.7, reasons=("why",)) for i, name in enumerate(names)]
 
 
-def add(dataset, path, level=0):
+def add(dataset, path, level=0, **flags):
     write_image(path, np.full((9, 9, 3), level, np.uint8))
-    dataset.add_image(path, file_digest(path))
+    dataset.add_image(path, file_digest(path), **flags)
 
 
 @pytest.fixture
@@ -62,23 +62,22 @@ def test_a_failed_write_leaves_whole_labels_that_a_rerun_replaces(dataset, monke
         with pytest.raises(OSError, match="No space"):
             dataset.write_machine_labels("a", labels("new"), origin("2"))
     names = [label.name for label in dataset.labels("a")]
-    assert names == (["new"] if step == 2 else ["one", "two"])
-    assert dataset.current_origin("a") == [origin("1"), None, origin("2")][step]
-    assert not list(dataset.root.rglob("*.partial"))
+    assert (names, dataset.current_origin("a")) == (["one", "two"], origin("1"))
+    assert [path.name for path in dataset.root.rglob(".*")] in ([], [".lock"])
     assert dataset.write_machine_labels("a", labels("newer"), origin("3"))
 
 
 def test_a_changed_image_drops_machine_labels_only(dataset, tmp_path):
-    add(dataset, tmp_path / "in" / "a.png", level=1)
+    add(dataset, tmp_path / "in" / "a.png", level=1, replace=True)
     assert dataset.labels("a") is None
     dataset.label_path("a").write_text("")
     before = file_digest(dataset.images_dir / "a.png")
-    with pytest.raises(WoodenCubeError, match="has changed"):
-        add(dataset, tmp_path / "in" / "a.png", level=2)
+    with pytest.raises(WoodenCubeError, match="is not the image on which"):
+        add(dataset, tmp_path / "in" / "a.png", level=2, replace=True)
     assert (file_digest(dataset.images_dir / "a.png"), dataset.labels("a")) == (before, [])
 
 
-@pytest.mark.parametrize("name", ["other/a.png", "in/a.jpg", "in/A.png"])
+@pytest.mark.parametrize("name", ["in/a.png", "other/a.png", "in/a.jpg", "in/A.png"])
 def test_another_image_never_takes_a_stem(dataset, tmp_path, name):
     before = file_digest(dataset.images_dir / "a.png")
     with pytest.raises(WoodenCubeError, match="rename it"):

@@ -15,9 +15,9 @@ from review_helpers import Served
 from woodencube.cli import annotate
 from woodencube.cli import dataset as dataset_command
 from woodencube.dataset import Dataset
+from woodencube.dataset.corrections import StaleRevision
 from woodencube.dataset.files import file_digest, write_atomic
 from woodencube.dataset.records import Origin
-from woodencube.dataset.store import StaleRevision
 from woodencube.geometry.boxes import box_to_quad, envelope
 from woodencube.review import pictures
 from woodencube.review.assistant import Assistant
@@ -102,7 +102,7 @@ def test_another_tools_file_keeps_its_header_decimals_and_corners(folder):
     sheet = accept(editor, "a")
     sheet.labels.pop()
     assert editor.save("a", sheet).reviewed
-    assert Path("labelTxt/a.txt").read_text().splitlines() == lines
+    assert Path("labelTxt/a.txt").read_bytes() == ("\ufeff" + "\r\n".join([*lines, ""])).encode()
 
 
 def test_the_grid_accepts_renames_and_leaves_what_changed(data):

@@ -8,10 +8,12 @@ import numpy as np
 from woodencube.dataset.classes.exposure import brightened, exposure_change
 from woodencube.dataset.classes.likeness import ALIKE, Descriptor, body_distance, face_distance, typicality, unconfirmed
 from woodencube.dataset.classes.prototypes import Match, Prototype, learn, matches, part_turns, poorly_fitted
-from woodencube.dataset.scenes.solutions import Part, SceneSolution, is_unnamed, solution_path, solved_scenes
+from woodencube.dataset.labels import group_number, is_unnamed
+from woodencube.dataset.reasons import Reason
+from woodencube.dataset.scenes.edited import read_scene
+from woodencube.dataset.scenes.solutions import Part, SceneSolution, solution_path, solved_scenes
+from woodencube.dataset.store import Dataset
 
-BADLY_SEEN = "the part was not seen well enough to be sure of its class"
-TWO_LIKENESSES = "the part looks like two classes"
 _DOUBT = 0.6  # enough to be shown for review
 _CLEAR_LEAD = 8.0  # of mismatch, by which the best group must beat the next: eight cells that contradict each other
 _CLEAR_BODY_LEAD = 0.4  # of the tolerances for size and colour, which does as well
@@ -27,18 +29,18 @@ _Key = tuple[tuple[str, bool], float, float, float, tuple[float, ...]]
 
 
 class Grouper:
-    """Use it under the dataset's lock, since other processes number their groups too."""
+    """Use it in a transaction, since other processes number their groups too."""
 
     def __init__(self, root: Path) -> None:
-        self._root, self._last_number = root, 0
+        self._dataset, self.last_number = Dataset(root), 0
         self._prototypes: list[Prototype] = []
-        self._read: dict[str, tuple[int, set[tuple[str, bool]]]] = {}
+        self._read: dict[str, tuple[object, set[tuple[str, bool]]]] = {}
         self._counted: set[_Key] = set()
 
     def group(self, solution: SceneSolution) -> None:
         """Name the parts whose name is empty. Each part takes its group's heading, and the groups' exposure."""
         self._read_stored()
-        present = [(part, part_turns(part)) for part in solution.parts if not part.gone]
+        present = [(part, part_turns(part)) for part in solution.parts]
         if change := exposure_change([turns for _, turns in present], [each.mean for each in self._prototypes]):
             present = [(part, _brighten(part, turns, change)) for part, turns in present]
         self._note_numbers(solution)
@@ -54,23 +56,26 @@ class Grouper:
             if not part.name_doubts:
                 self._counted.add(_key(part))
 
+    def new_group(self) -> str:
+        """A placeholder that has never been used."""
+        self.last_number += 1
+        return f"unnamed-{self.last_number}"
+
     def _name(self, part: Part, turns: list[Descriptor]) -> Match | None:
         found = [each for each in matches(turns, self._prototypes) if _may_join(each)]
-        part.named_by = "looks"
         if stretched := not found and _is_rough(part, turns):
             rough = matches(turns, self._prototypes, _ROUGH_SLACK)
             found = [each for each in rough if _may_join(each)]
             if not found and poorly_fitted(part):  # its top may have been cut out in the wrong place
                 found = [each for each in rough if each.prototype.count >= _ESTABLISHED]
         if not found:
-            self._last_number += 1
-            part.name = f"unnamed-{self._last_number}"
+            part.name = self.new_group()
             self._prototypes.append(Prototype(part.name, turns[0]))
             return None
         # A class that a person has named or dismissed stands for the placeholders that look the same.
         best = next((each for each in found if _is_decided(each.prototype) and _same(each, found[0])), found[0])
         part.name, part.dismissed = best.prototype.name, best.prototype.dismissed
-        if doubt := BADLY_SEEN if stretched else _doubt(best, found):
+        if doubt := Reason.BADLY_SEEN if stretched else _doubt(best, found):
             part.name_doubts = part.name_doubts | {doubt: _DOUBT}
         if not (part.name_doubts or poorly_fitted(part)):
             best.prototype.add(best.turned)
@@ -78,12 +83,16 @@ class Grouper:
 
     def _read_stored(self) -> None:
         """Learn the solutions that are new or changed, and forget the names that have gone from all of them."""
-        stamps = {scene: solution_path(self._root, scene).stat().st_mtime_ns for scene in solved_scenes(self._root)}
-        changed = {
-            scene: SceneSolution.load(solution_path(self._root, scene))
+        root, history = self._dataset.root, self._dataset.history()
+        stamps = {e: (solution_path(root, e).stat().st_mtime_ns, history.renamings) for e in solved_scenes(root)}
+        scenes = {
+            scene: read_scene(self._dataset, scene)
             for scene, stamp in stamps.items()
             if scene not in self._read or self._read[scene][0] != stamp
         }
+        changed, self.last_number = {e: scenes[e].solution for e in scenes}, max(self.last_number, history.last_group)
+        for each in scenes.values():
+            self._note_numbers(each.found)
         before = {name for _, names in self._read.values() for name in names}
         self._read = {scene: each for scene, each in self._read.items() if scene in stamps}
         for scene, solution in changed.items():
@@ -94,13 +103,12 @@ class Grouper:
         for solution in changed.values():
             self._note_numbers(solution)
             for part in solution.parts:
-                if part.name and not (part.gone or part.name_doubts) and _key(part) not in self._counted:
+                if part.name and not part.name_doubts and _key(part) not in self._counted:
                     learn(self._prototypes, part, part_turns(part))
                     self._counted.add(_key(part))
 
     def _note_numbers(self, solution: SceneSolution) -> None:
-        numbers = (int(part.name.rpartition("-")[2]) for part in solution.parts if is_unnamed(part.name))
-        self._last_number = max(self._last_number, max(numbers, default=0))
+        self.last_number = max([self.last_number, *(group_number(part.name) for part in solution.parts)])
 
 
 def _key(part: Part) -> _Key:
@@ -145,7 +153,7 @@ def _same(first: Match, second: Match) -> bool:
 def _doubt(best: Match, found: list[Match]) -> str | None:
     turned, mean = best.turned, best.prototype.mean
     if not best.alike or not turned.appearance or unconfirmed(turned, mean) > ALIKE:
-        return BADLY_SEEN
+        return Reason.BADLY_SEEN
     for rival in found:
         if rival.prototype.name == best.prototype.name or not rival.alike:
             continue
@@ -154,9 +162,9 @@ def _doubt(best: Match, found: list[Match]) -> str | None:
         ):
             continue
         if not turned.well_seen:
-            return BADLY_SEEN
+            return Reason.BADLY_SEEN
         if rival.mismatch < best.mismatch + _CLEAR_LEAD and rival.body < best.body + _CLEAR_BODY_LEAD:
-            return TWO_LIKENESSES
+            return Reason.TWO_LIKENESSES
     return None
 
 

@@ -8,6 +8,7 @@ import shapely
 from scipy.optimize import linear_sum_assignment
 
 from woodencube.cs_sam.prompts import Prompt
+from woodencube.dataset.reasons import Reason
 from woodencube.dataset.scenes.field_of_view import field_of, slopes_of
 from woodencube.dataset.scenes.placed import Placed
 from woodencube.dataset.scenes.projection import Projection
@@ -25,8 +26,7 @@ _UNMATCHED_COST = 10.0  # above that of any prompt and part that overlap enough
 _POINTS_A_SIDE = 8  # along an outline, so that what the border leaves of it has the right envelope
 _LEAST_REACH_MM = 5.0  # how far off the robot may be, however small the part
 _HEIGHT_WEIGHT = 0.2  # the tool point may be anywhere from the top face to the part's middle
-_TWO_CLASSES = "two classes were given to one part"
-_AMBIGUOUS = "its prompt fits another part as well"
+_TWO_CLASSES_DOUBT, _GUESS_DOUBT = 0.8, 0.6  # both are enough to be shown for review
 
 
 def name_from_hints(
@@ -42,7 +42,6 @@ def name_from_hints(
         matches = matcher.match(given, solved)
         for number, (index, sure) in matches.items():
             (votes if sure else guesses)[index][given[number].name] += 1
-            parts[index].named_by = "prompt"
         if left := [prompt for number, prompt in enumerate(given) if number not in matches]:
             unmatched[solved.image] = left
     for each in placed:
@@ -50,17 +49,16 @@ def name_from_hints(
             solution.findings.append(f"no part is seen where {each.place} puts {each.name}; it is not labelled")
         else:
             votes[at][each.name] += 1
-            parts[at].named_by = "robot"
 
     for part, names, guessed in zip(parts, votes, guesses, strict=True):
         if names or guessed:
             part.name = (names or guessed).most_common(1)[0][0]
         if len(names) > 1:
-            part.name_doubts = {_TWO_CLASSES: 0.8}
+            part.name_doubts = {Reason.TWO_CLASSES: _TWO_CLASSES_DOUBT}
             x_mm, y_mm, _ = solution.to_base(part.top_centre_mm)
-            solution.findings.append(f"{_TWO_CLASSES}: {' and '.join(names)}, at X {x_mm:z.0f}, Y {y_mm:z.0f}")
+            solution.findings.append(f"{Reason.TWO_CLASSES}: {' and '.join(names)}, at X {x_mm:z.0f}, Y {y_mm:z.0f}")
         elif guessed and not names:
-            part.name_doubts = {_AMBIGUOUS: 0.6}
+            part.name_doubts = {Reason.AMBIGUOUS_PROMPT: _GUESS_DOUBT}
     return unmatched
 
 

@@ -55,17 +55,16 @@ def top_faces(parts: Sequence[Part], shots: Sequence[tuple[Rgb, View]]) -> Itera
     places = np.array([part.top_centre_mm for part in parts])
     radii = np.array([np.hypot(*part.size_mm[:2]) / 2 for part in parts])
     bases_mm = np.array([part.base_mm for part in parts])
-    present = np.array([not part.gone for part in parts])
     shares = probes_shown(parts, [view for _, view in shots]).mean(axis=2)
     positions = np.reshape([view.position_mm for _, view in shots], (-1, 3))
     for index, part in enumerate(parts):
         rises = places[:, 2] - part.top_mm
         reach = radii + radii[index] + 2 * _MOST_LEAN * rises
         above = (rises > _HIGHER_MM) | (bases_mm > (part.base_mm + part.top_mm) / 2)
-        near = present & above & (np.linalg.norm(places[:, :2] - places[index, :2], axis=1) < reach)
+        near = above & (np.linalg.norm(places[:, :2] - places[index, :2], axis=1) < reach)
         higher = [(parts[other], polygons[other]) for other in np.flatnonzero(near).tolist()]
         ranked = _ranked(positions - places[index], shares[:, index])
-        yield _rectified(part, higher, {each: shots[each] for each in ranked}) if ranked and not part.gone else None
+        yield _rectified(part, higher, {each: shots[each] for each in ranked}) if ranked else None
 
 
 def probes_shown(parts: Sequence[Part], views: Sequence[View]) -> Bools:

@@ -13,7 +13,7 @@ import numpy as np
 from woodencube.dataset.exchange.formats.bundles import Bundle
 from woodencube.dataset.exchange.formats.sheets import Classes, Mark, Sheet
 from woodencube.dataset.files import read_text
-from woodencube.dataset.labels import Label
+from woodencube.dataset.labels import FINE_DECIMALS, Label
 from woodencube.geometry.errors import WoodenCubeError, refuse
 
 _HEADER = re.compile(r"#( |$)|[a-z][a-z_ ]*:(?!(.* ){8})|x1\W+y1\W+x2\b", re.IGNORECASE)
@@ -24,8 +24,6 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _MOST_WORDS = 8
 T = TypeVar("T")
 
-FINE_DECIMALS = 4
-"""For labels from and for other tools: rounding then adds nothing to a round trip."""
 MOST_FRACTION = 3
 """Corners may lie outside the image, but a number beyond this is no fraction of its side."""
 
@@ -35,10 +33,19 @@ def read_labels(path: Path) -> list[Label]:
     return list(parse_lines(path, _parse).values())
 
 
+def parse_labels(text: str, path: Path) -> dict[int, Label]:
+    """The same from a file's text, by line number."""
+    return _parse_text(text, path, _parse)
+
+
 def parse_lines(path: Path, parse: Callable[[list[str]], T]) -> dict[int, T]:
     """What ``parse`` makes of each line's fields, by line number. Blank lines and headers are passed over."""
+    return _parse_text(read_text(path), path, parse)
+
+
+def _parse_text(text: str, path: Path, parse: Callable[[list[str]], T]) -> dict[int, T]:
     parsed, faults = {}, []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(text.split("\n"), start=1):
         if not (fields := data_fields(line)):
             continue
         try:
@@ -55,7 +62,7 @@ def parse_lines(path: Path, parse: Callable[[list[str]], T]) -> dict[int, T]:
 
 def format_labels(labels: Iterable[Label], decimals: int = 2) -> str:
     line = (f"{{:z.{decimals}f}} " * 8 + "{} {}\n").format
-    return "".join(line(*label.quad.ravel().tolist(), _quoted(label.name), label.difficulty) for label in labels)
+    return "".join(line(*label.quad.ravel().tolist(), quoted(label.name), label.difficulty) for label in labels)
 
 
 def recognise(text: str) -> bool:
@@ -104,7 +111,7 @@ def id_comes_first(fields: list[str]) -> bool:
 
 def split_fields(line: str) -> list[str]:
     """Split at spaces, tabs, commas and semicolons outside double quotes."""
-    return [field for quoted, bare in _FIELD.findall(line) if (field := bare or quoted.replace('""', '"').strip())]
+    return [field for inner, bare in _FIELD.findall(line) if (field := bare or inner.replace('""', '"').strip())]
 
 
 def parse_numbers(fields: list[str]) -> list[float]:
@@ -128,7 +135,7 @@ def _skew(xy: list[float]) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     """The name as it stands, unless reading it back would change it."""
     words = split_fields(name)
     plain = " ".join(words) == name and not (len(words) > 1 and _NUMBER.fullmatch(words[0]))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from woodencube.geometry.arrays import Floats
-from woodencube.geometry.boxes import box_to_quad, canonical_quad, convex_hull, min_area_box
+from woodencube.geometry.boxes import box_to_quad, convex_hull, min_area_box, quad_to_box
 from woodencube.geometry.errors import WoodenCubeError
 
 _RECTANGLE_PX = 0.0098
@@ -20,16 +20,8 @@ def is_quad(points: Floats) -> bool:
 
 
 def as_rectangle(quad: Floats) -> Floats | None:
-    """The box ``(cx, cy, w, h, angle)`` that has these corners to 0.01 px, or None for a general quadrilateral.
-
-    It is the least-squares fit, as a box round rounded corners would be further off than they are.
-    """
-    quad = canonical_quad(quad)
-    a, b, c, d = quad @ np.array([1, 1j])
-    along, across = (b - a + c - d) / 2, (d - a + c - b) / 2j
-    angle = np.angle(along**2 + across**2) / 2
-    width, height = (np.array([along, across]) * np.exp(-1j * angle)).real
-    box = np.array([*quad.mean(axis=0), abs(width), abs(height), angle])
+    """The box ``(cx, cy, w, h, angle)`` that has these corners to 0.01 px, or None for a general quadrilateral."""
+    box = quad_to_box(quad)
     gaps_px = np.linalg.norm(box_to_quad(box)[:, None] - quad, axis=-1)
     return box if max(gaps_px.min(axis=0).max(), gaps_px.min(axis=1).max()) <= _RECTANGLE_PX else None
 

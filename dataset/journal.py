@@ -1,0 +1,207 @@
+"""Changing several files of a dataset as one.
+
+A transaction holds its files in memory. To commit, it writes each beside its target under a hidden name, then the
+journal that lists them, and then renames them. Before the journal is there nothing has changed, and once it is there
+whoever next opens the dataset does the renaming, which needs no room on the disk.
+"""
+
+import io
+import os
+import shutil
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from filelock import FileLock
+from pydantic import Field
+
+from woodencube.dataset.files import naming_faults
+from woodencube.dataset.versioned import Versioned
+from woodencube.geometry.errors import WoodenCubeError
+
+Content = bytes | Path | None
+"""What a file is to hold, a file to copy, or None to remove it."""
+T = TypeVar("T", bound=Versioned)
+
+JOURNAL = "meta/.transaction.json"
+_MANY = 64  # files; from here on they are flushed all at once, and renamed in threads
+_THREADS = 16  # they mostly wait for the disk
+_Name = Annotated[str, Field(pattern=r"^([^./\\:][^/\\]*/)*[^/\\]+$")]
+
+
+class Journal(Versioned):
+    """``meta/.transaction.json``. ``before`` has checksums of the label files as the transaction read them."""
+
+    request: str = ""
+    written: list[_Name]
+    removed: list[_Name]
+    before: dict[str, int]
+
+
+class _Shared(threading.local):
+    """What one thread's users of one folder share."""
+
+    staged: dict[str, Content] | None = None
+    before: dict[str, int]
+    finished = ""
+
+
+@cache
+def _shared(folder: Path) -> tuple[FileLock, _Shared]:
+    return FileLock(folder / "meta" / ".lock"), _Shared()
+
+
+class Files:
+    """A dataset's files by their names below its root, as the open transaction has them."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self._prefix = root, f"{root}{os.sep}"
+        self.lock, self._state = _shared(root.resolve())
+
+    @property
+    def changing(self) -> bool:
+        """Whether this thread has a transaction open."""
+        return self._state.staged is not None
+
+    @property
+    def finished_request(self) -> str:
+        """What the interrupted transaction had been asked for, if the open one began by finishing one."""
+        return self._state.finished
+
+    def read(self, name: str) -> bytes | None:
+        if (staged := self._state.staged) and name in staged:
+            return content.read_bytes() if isinstance(content := staged[name], Path) else content
+        try:
+            with open(self._prefix + name, "rb", buffering=0) as file:  # noqa: PTH123, a Path takes longer than the file
+                content = file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if staged is not None and name.startswith("labelTxt/"):
+            self._state.before[name] = zlib.crc32(content)
+        return content
+
+    def load(self, kind: type[T], name: str) -> T | None:
+        content = self.read(name)
+        return None if content is None else kind.loads(content, self._prefix + name)
+
+    def write(self, name: str, content: Content | Versioned) -> None:
+        assert self._state.staged is not None, "files are written in a transaction"
+        self._state.staged[name] = content.dumps() if isinstance(content, Versioned) else content
+
+    def is_staged(self, name: str) -> bool:
+        return name in (self._state.staged or ())
+
+    def exists(self, name: str) -> bool:
+        if self.is_staged(name):
+            return (self._state.staged or {})[name] is not None
+        return os.path.exists(self._prefix + name)  # noqa: PTH110
+
+    @contextmanager
+    def transaction(self, request: str = "") -> Iterator[None]:
+        """One that is opened inside another is part of that."""
+        if self.changing:
+            yield
+            return
+        with self.lock:
+            self._state.finished = self._finish()
+            with self.draft() as staged:
+                yield
+                self._commit(staged, request)
+
+    @contextmanager
+    def draft(self) -> Iterator[dict[str, Content]]:
+        """What is written in here is forgotten at the end."""
+        self._state.staged, self._state.before = {}, {}
+        try:
+            yield self._state.staged
+        finally:
+            self._state.staged, self._state.before = None, {}
+
+    def _commit(self, staged: dict[str, Content], request: str) -> None:
+        written = [name for name, content in staged.items() if content is not None]
+        before = {name: checksum for name, checksum in self._state.before.items() if name in staged}
+        flush_all = len(written) >= _MANY and hasattr(os, "sync")
+        journal = Journal(request=request, written=written, removed=sorted(staged.keys() - written), before=before)
+        try:
+            for folder in {name.rpartition("/")[0] for name in written}:
+                (self.root / folder).mkdir(parents=True, exist_ok=True)
+            for name in written:
+                self._stage(name, staged[name], flush=not flush_all)
+            if flush_all:
+                os.sync()
+            if len(staged) > 1:
+                journal.save(self.root / JOURNAL)
+        except (OSError, KeyboardInterrupt):
+            if not (self.root / JOURNAL).exists():
+                for name in written:
+                    with suppress(OSError):
+                        Path(self._hidden(name)).unlink()
+            raise
+        self._carry_out(journal)
+
+    def _stage(self, name: str, content: Content, *, flush: bool) -> None:
+        assert content is not None
+        with naming_faults(self._prefix + name), open(self._hidden(name), "wb", io.DEFAULT_BUFFER_SIZE) as file:  # noqa: PTH123
+            if isinstance(content, Path):
+                with content.open("rb") as source:
+                    shutil.copyfileobj(source, file)
+            else:
+                file.write(content)
+            if flush:
+                file.flush()
+                os.fsync(file.fileno())
+
+    def _finish(self) -> str:
+        """Carry out an interrupted transaction. Returns its request."""
+        if not (journal := self.load(Journal, JOURNAL)):
+            return ""
+        for name, checksum in journal.before.items():
+            content = self.read(name)
+            if content is not None and zlib.crc32(content) != checksum:  # done already, or edited since by a person
+                Path(self._hidden(name)).unlink(missing_ok=True)
+                journal.removed = [each for each in journal.removed if each != name]
+        journal.written = [name for name in journal.written if Path(self._hidden(name)).exists()]
+        self._carry_out(journal)
+        return journal.request
+
+    def _carry_out(self, journal: Journal) -> None:
+        for name in journal.removed:
+            (self.root / name).unlink(missing_ok=True)
+        _each(lambda name: os.replace(self._hidden(name), self._prefix + name), journal.written)  # noqa: PTH105
+        (self.root / JOURNAL).unlink(missing_ok=True)
+
+    def _hidden(self, name: str) -> str:
+        folder, slash, file = name.rpartition("/")
+        return f"{self._prefix}{folder}{slash}.{file}.new"
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """No transaction is half done, or begins, while this is held."""
+        if self.changing:
+            yield
+        elif os.access(self.root / "meta", os.W_OK):
+            with self.lock:
+                self._finish()
+                yield
+        elif self.exists(JOURNAL):
+            raise WoodenCubeError(f"A change to {self.root} was interrupted. Make it writable, so that it can end.")
+        else:
+            yield
+
+
+def _each(work: Callable[[str], None], names: Sequence[str]) -> None:
+    def share(start: int, step: int) -> None:
+        for name in names[start::step]:
+            work(name)
+
+    if len(names) < _MANY:
+        return share(0, 1)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for done in [pool.submit(share, start, _THREADS) for start in range(_THREADS)]:
+            done.result()
+    return None

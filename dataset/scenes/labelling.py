@@ -1,0 +1,171 @@
+"""Images whose labels change together: the views of a solved scene, or one image. Nothing else writes their labels."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+
+from woodencube.dataset.label_text import line_of
+from woodencube.dataset.records import ImageRecord, LabelRecord
+from woodencube.dataset.scenes.changes import Reach, edits_between
+from woodencube.dataset.scenes.edited import EditedScene, as_named_now
+from woodencube.dataset.scenes.edits import Edit, Kind, read_edits, write_edits
+from woodencube.dataset.scenes.image_labels import ImageLabels, with_edits
+from woodencube.dataset.scenes.solutions import SceneSolution
+from woodencube.dataset.store import Dataset, label_name, record_name
+from woodencube.geometry.errors import WoodenCubeError
+
+
+class Labelling:
+    """Use it in a transaction: change the edits, and then :meth:`store`. ``records`` has its images by stem."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        records: dict[str, ImageRecord],
+        name: str | None = None,
+        solution: SceneSolution | None = None,
+    ) -> None:
+        self.dataset, self.records, self.name, self.solution = dataset, records, name, solution
+        self._key = solution.key if solution else None
+        self._digests = {stem: record.image_digest or "" for stem, record in records.items()}
+        self._digests |= {solved.stem: solved.image_digest for solved in (solution.views if solution else ())}
+        self.edits = {stem: read_edits(dataset.files, stem) for stem in self._digests}
+        self.stale = {stem for stem, record in records.items() if solution and record.solution != self._key}
+        """The images whose labels are to be made again."""
+        self._scene: EditedScene | None = None
+        self._changed = set[str]()
+        for record in () if solution else records.values():
+            if record.given is None:
+                record.given, record.given_at = record.labels, record.number
+            record.given, record.labels = _with_keys(record.given), _with_keys(record.labels)
+
+    @property
+    def scene(self) -> EditedScene:
+        assert self.solution
+        self._scene = self._scene or EditedScene(self.solution, self.edits, self.dataset.history())
+        return self._scene
+
+    @property
+    def last_action(self) -> int:
+        numbers = [record.number for record in self.records.values()]
+        return max([0, *numbers, *(own[-1].action for own in self.edits.values() if own)])
+
+    def edit(self, stem: str, action: int, kind: Kind, label: LabelRecord | None = None, **fields: object) -> Edit:
+        """One that is anchored in this image. It is not yet added."""
+        edit = Edit(action=action, kind=kind, image_digest=self._digests[stem], label=label, solution=self._key)
+        return edit.model_copy(update=fields)
+
+    def add(self, stem: str, edits: Sequence[Edit]) -> None:
+        if edits:
+            self._replace(stem, sorted([*self.edits[stem], *edits], key=lambda edit: edit.action), edits)
+
+    def remove(self, stem: str, action: int) -> None:
+        if gone := [edit for edit in self.edits[stem] if edit.action == action]:
+            self._replace(stem, [edit for edit in self.edits[stem] if edit.action != action], gone)
+
+    def has_own_edits(self, stem: str) -> bool:
+        """Whether a person has worked in this image, and not only named its groups."""
+        live = (edit.kind for edit in self.edits[stem] if edit.image_digest == self._digests[stem])
+        return [kind for kind in live if kind not in ("name-group", "dismiss")][-1:] not in ([], ["clear"])
+
+    def note_new_classes(self) -> None:
+        """The classes in the solution have changed."""
+        self._scene = None
+        self.stale |= self.records.keys()
+
+    def held(self, stem: str) -> ImageLabels:
+        """As last written, or as :meth:`change` has left them."""
+        return ImageLabels(self.records[stem].labels, self.records[stem].reviewed)
+
+    def change(self, stem: str, wanted: ImageLabels, action: int, reach: Reach) -> None:
+        """Add the edits that give an image these labels."""
+        record = self.records[stem]
+        blank = self.edit(stem, action, "add", solution=record.solution if self.solution else None)
+        edits, record.labels = edits_between(self.held(stem), wanted, blank, reach)
+        record.reviewed = wanted.reviewed
+        self.add(stem, edits)
+        self.stale.add(stem)
+        # A part that has been deleted from every view is gone, also from views that come later.
+        for edit in edits:
+            if self.solution and edit.kind == "delete" and edit.label and (part := edit.label.part) is not None:
+                labelled = (each for other, each in self.records.items() if self._is_labelled(other))
+                if not any(label.part == part for each in labelled for label in each.labels):
+                    whole = edit.label.changed(key=None)
+                    self.add(stem, [edit.model_copy(update={"alone": False, "label": whole})])
+
+    def absorb(self, new_action: Callable[[], int]) -> None:
+        """Read as edits what other tools have changed in the label files. A file that cannot be read is passed over."""
+        action = 0
+        for stem, record in self.records.items():
+            if self._is_labelled(stem) and not self.dataset.is_as_written(stem, record):
+                with suppress(WoodenCubeError):
+                    known = {label.line: label for label in record.labels}
+                    labels = [known.get(line_of(e)) or LabelRecord.of(e) for e in self.dataset.file_labels(stem) or ()]
+                    self.change(stem, ImageLabels(labels), action := action or new_action(), Reach())
+
+    def project(self, stem: str, without: int = 0) -> ImageLabels:
+        """An image's labels, or what they would be ``without`` one of its actions."""
+        own = [edit for edit in self.edits[stem] if edit.action != without]
+        if self.solution and without:
+            return EditedScene(self.solution, self.edits | {stem: own}, self.dataset.history()).labels(stem)
+        if self.solution:
+            return self.scene.labels(stem)
+        record, history = self.records[stem], self.dataset.history()
+        given: dict[Hashable, LabelRecord] = {e.key: history.renamed(e, record.given_at) for e in record.given or ()}
+        earlier = [edit.kind for edit in own if edit.action <= record.given_at and not edit.label]
+        edits = as_named_now([edit for edit in own if edit.action > record.given_at], history)
+        reviewed = bool(record.scene) and earlier[-1:] == ["review"]
+        edited = with_edits(given, edits, lambda edit: edit.label and edit.label.key, {}, reviewed=reviewed)
+        return ImageLabels(edited.labels, edited.reviewed, record.unfitted)
+
+    def store(self, *, create: Sequence[str] = ()) -> set[str]:
+        """Write the edits, and the labels that follow from them. Returns the stems whose label files changed.
+
+        An image with no label file gets one only if it is in ``create``.
+        """
+        for stem in sorted(self._changed):
+            write_edits(self.dataset.files, stem, self.edits[stem])
+        stems = [stem for stem in self.records if stem in create or (stem in self.stale and self._is_labelled(stem))]
+        written = {stem for stem in stems if self._store(stem)}
+        self._changed, self.stale = set(), set()
+        return written
+
+    def _store(self, stem: str) -> bool:
+        record, projected = self.records[stem], self.project(stem)
+        labels = _in_order_of(record.labels, projected.labels)
+        changed = self.dataset.write_lines(stem, labels)
+        record.labels, record.reviewed, record.unfitted = labels, projected.reviewed, projected.unfitted
+        record.number = max(record.number, self.dataset.history().last_action)
+        if self.solution:
+            record.scene, record.solution, record.given, record.given_at = self.name, self._key, None, 0
+            record.edited = self.has_own_edits(stem)
+        else:
+            renamed = [label.line for label in labels] != [label.line for label in record.given or ()]
+            record.edited &= bool(record.scene)
+            record.edited |= renamed or any(edit.action > record.given_at for edit in self.edits[stem])
+        self.dataset.files.write(record_name(stem), record)
+        return changed
+
+    def _replace(self, stem: str, edits: list[Edit], differing: Sequence[Edit]) -> None:
+        self.edits[stem], self._scene = edits, None
+        self._changed.add(stem)
+        everywhere = any(edit.spreads or edit.is_drawn or edit.kind in ("clear", "blank") for edit in differing)
+        self.stale |= self.records.keys() if everywhere else {stem}
+
+    def _is_labelled(self, stem: str) -> bool:
+        return self.dataset.files.exists(label_name(stem))
+
+
+def _with_keys(labels: Sequence[LabelRecord]) -> list[LabelRecord]:
+    return [label if label.key else label.changed(key=f"given-{place}") for place, label in enumerate(labels)]
+
+
+def _in_order_of(held: Sequence[LabelRecord], labels: list[LabelRecord]) -> list[LabelRecord]:
+    """Labels keep their lines, and new ones come last."""
+    places: dict[Hashable, int] = {}
+    for place, label in enumerate(held):
+        places |= {each: place for each in (label.anchor, label.part, label.key) if each is not None}
+
+    def place_of(label: LabelRecord) -> int:
+        return next((places[each] for each in (label.key, label.part, label.anchor) if each in places), len(held))
+
+    return sorted(labels, key=place_of)
