@@ -71,6 +71,26 @@ def test_a_run_solves_a_scene_once_more_and_keeps_its_names_and_its_review(v1, m
     assert dataset.review(STEMS[2]).reviewed
 
 
+def test_what_a_person_did_becomes_edits_which_outlive_the_solution(v1, monkeypatch):
+    """Part 0 was named, 1 moved and 2 deleted. The first view lost part 3, and there part 4 was resized."""
+    answer = read_solutions(v1 / "dataset")["scene_0001"]
+    for part in answer.parts:
+        part.name, part.x_mm = "", part.x_mm + 1
+    StandInSolver(monkeypatch, {"scene_0001": answer})
+    dataset = Dataset(shutil.copytree(v1 / "corrected", v1 / "dataset", dirs_exist_ok=True))
+    before = [dataset.labels(stem) for stem in STEMS]
+    for _ in range(2):
+        cube(["cube-annotate", "run", str(dataset.root)])
+        for stem, labels in zip(STEMS, before, strict=True):
+            for old, new in zip(labels, dataset.labels(stem), strict=True):
+                theirs = old.part in (1, None) or stem == STEMS[2]
+                assert (new.name, bool(abs(new.quad - old.quad).max() < 0.011)) == (old.name, theirs)
+        assert [dataset.review(stem).reviewed for stem in STEMS] == [False, False, True]
+        assert dataset.label_path(STEMS[1]).read_text().startswith("gsd:0.1\n")
+        assert len(read_solutions(dataset.root)["scene_0001"].parts) == 8
+        shutil.rmtree(dataset.root / "scenes/cubes")
+
+
 def test_an_interrupted_correction_ends_as_its_release_would_have_ended_it(v1):
     """Its scene has a raised board, and cubes that are stacked, gone, placed by a person, and moved in one view."""
     dataset = Dataset(v1 / "dataset")

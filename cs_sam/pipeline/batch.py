@@ -58,6 +58,7 @@ class Plan:
 class Status(Enum):
     LABELLED = "labelled"
     UNCHANGED = "unchanged since the last run"
+    EDITED = "brought up to date, with a person's edits"
     KEPT = "kept as a person left them"
     NO_PROMPTS = "without a prompt file, left unlabelled"
     EARLIER = "left with the labels of an earlier run"

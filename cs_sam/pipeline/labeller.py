@@ -161,7 +161,9 @@ class SceneLabeller:
                     f"{own.image}: the image has the wrong pose, or is too dark or blurred: "
                     f"it does not show the parts where the other views of scene {job.name} have them"
                 )
-            return Status.KEPT if dataset.edited(own.stem) else status
+            if dataset.edited(own.stem):
+                return Status.EDITED if status is Status.LABELLED else Status.KEPT
+            return status
 
         images = [
             attempt(dataset, dataset.images_dir / shot.job.name, partial(status_of, shot.job), preview=preview)

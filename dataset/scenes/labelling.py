@@ -32,7 +32,7 @@ class Labelling:
         self.stale = {stem for stem, record in records.items() if solution and record.solution != self._key}
         """The images whose labels are to be made again."""
         self._scene: EditedScene | None = None
-        self._changed = set[str]()
+        self._changed, self._deletions = set[str](), list[tuple[str, Edit]]()
         for record in () if solution else records.values():
             if record.given is None:
                 record.given, record.given_at = record.labels, record.number
@@ -84,13 +84,7 @@ class Labelling:
         record.reviewed = wanted.reviewed
         self.add(stem, edits)
         self.stale.add(stem)
-        # A part that has been deleted from every view is gone, also from views that come later.
-        for edit in edits:
-            if self.solution and edit.kind == "delete" and edit.label and (part := edit.label.part) is not None:
-                labelled = (each for other, each in self.records.items() if self._is_labelled(other))
-                if not any(label.part == part for each in labelled for label in each.labels):
-                    whole = edit.label.changed(key=None)
-                    self.add(stem, [edit.model_copy(update={"alone": False, "label": whole})])
+        self._deletions += [(stem, edit) for edit in edits if self.solution and edit.kind == "delete"]
 
     def absorb(self, new_action: Callable[[], int]) -> None:
         """Read as edits what other tools have changed in the label files. A file that cannot be read is passed over."""
@@ -122,12 +116,23 @@ class Labelling:
 
         An image with no label file gets one only if it is in ``create``.
         """
+        self._delete_parts()
         for stem in sorted(self._changed):
             write_edits(self.dataset.files, stem, self.edits[stem])
         stems = [stem for stem in self.records if stem in create or (stem in self.stale and self._is_labelled(stem))]
         written = {stem for stem in stems if self._store(stem)}
         self._changed, self.stale = set(), set()
         return written
+
+    def _delete_parts(self) -> None:
+        """A part that has just been deleted from its last view is gone, also from views that come later."""
+        labelled = (record for stem, record in self.records.items() if self._deletions and self._is_labelled(stem))
+        kept = {None, *(label.part for record in labelled for label in record.labels)}
+        for stem, edit in reversed(self._deletions):
+            if edit.label and edit.label.part not in kept:
+                self.add(stem, [edit.model_copy(update={"alone": False, "label": edit.label.changed(key=None)})])
+                kept.add(edit.label.part)
+        self._deletions = []
 
     def _store(self, stem: str) -> bool:
         record, projected = self.records[stem], self.project(stem)

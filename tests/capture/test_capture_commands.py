@@ -7,12 +7,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from cell_helpers import write_calibration, write_cell
 from click.testing import CliRunner
 
 from woodencube.capture import camera as camera_package
 from woodencube.capture.arm.kinematics import forward, pose_difference
 from woodencube.capture.calibration import CalibrationFile, Target
-from woodencube.capture.calibration.result import Errors
 from woodencube.capture.cell import Calibrating, Rig, load_calibration, load_cell
 from woodencube.capture.devices import CameraError, Exposure
 from woodencube.capture.recording.calibration_drive import focus_for, solve_views, take_views
@@ -22,7 +22,6 @@ from woodencube.capture.simulation import cell as simulation
 from woodencube.capture.simulation.camera import SimulatedCamera, true_calibration
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.capture.simulation.scene import random_scene
-from woodencube.capture.template import cell_template
 from woodencube.cli import capture
 from woodencube.dataset import Dataset, read_image
 from woodencube.dataset.exchange.formats import dota
@@ -33,33 +32,6 @@ from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Xyzabc
 
 FAR = '\n[[focus]]\nname = "far"\nheights_mm = [700]\ncalibration = "far.json"\n'
-
-
-def write_cell(path, port=54600, changes=()):
-    text = cell_template()
-    for key, value in {
-        "controller_ip": '"127.0.0.1"',
-        "port": port,
-        "board_z_mm": 0,
-        "settle_s": 0,
-        **dict(changes),
-    }.items():
-        text, found = re.subn(rf"(?m)^(# )?{key} =.*$", f"{key} = {value}", text)
-        assert found == 1
-    path.write_text(text, "utf-8")
-    return path
-
-
-def write_calibration(path, scale, board_z_mm=0):
-    CalibrationFile(
-        **{**dict(true_calibration(scale)), "board_z_mm": board_z_mm},
-        scatter_mm=0,
-        errors=Errors(**dict.fromkeys(Errors.model_fields, 0)),
-        target=Target(columns=9, rows=6, square_mm=20),
-        measured_square_mm=20,
-        views=20,
-        left_out={},
-    ).save(path)
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_capture_commands import FAR, cube_capture, write_calibration, write_cell
+from cell_helpers import write_calibration, write_cell
+from test_capture_commands import FAR, cube_capture
 
 from woodencube.capture import camera as camera_package
 from woodencube.capture.arm.safety import Limits, check_path

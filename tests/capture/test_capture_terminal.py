@@ -12,7 +12,7 @@ from multiprocessing import Pipe
 
 import numpy as np
 import pytest
-from test_capture_commands import write_calibration, write_cell
+from cell_helpers import write_calibration, write_cell
 from test_capture_run import SCALE, StampingCamera, assert_stopped, frames_of, images_with_own_pose, wait_for
 
 from woodencube.capture.simulation import controller_eki

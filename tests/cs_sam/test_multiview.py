@@ -1,6 +1,7 @@
 """Labelling from poses, on rendered scenes of cubes."""
 
 import json
+import re
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -349,7 +350,7 @@ def test_a_correction_reaches_every_view_and_outlives_a_rerun(data):
         assert all(4 < np.linalg.norm(true.box[:2] - found.box[:2]) < 7.5 for true, found in corrected)
         assert data.labels("v3")[-1].name == "mine"
         shutil.copy("data/truth/v2.txt", "prompts")
-        assert "1 image kept" in run()
+        assert re.search("2 images .*person.*: v1.png, v3.png", run())
 
 
 def test_prompts_or_poses_are_needed():

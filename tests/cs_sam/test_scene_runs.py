@@ -169,7 +169,7 @@ def test_what_a_person_did_outlives_a_solution_in_another_order_and_frame(solver
     for part in answer.parts:
         part.x_mm, part.y_mm, part.yaw_deg = part.y_mm, 30 - part.x_mm, part.yaw_deg - 90
     answer.parts.reverse()
-    assert "2 images kept as a person left them: a_00.jpg, a_03.jpg" in solve_again()
+    assert "2 images brought up to date, with a person's edits: a_00.jpg, a_03.jpg" in solve_again()
     for stem, labels in before.items():
         for old, new in zip(labels, out.labels(stem), strict=True):
             assert (new.name, new.cube) == (old.name, old.cube)

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from cell_helpers import write_calibration, write_cell
 from click.testing import CliRunner
 from detection_helpers import cube_detect, cube_eval, cube_train
 from helpers import iou
-from test_capture_commands import write_calibration, write_cell
 
 from woodencube.capture.devices import ArmError
 from woodencube.capture.recording.snapshot import take_snapshot
