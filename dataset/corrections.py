@@ -194,7 +194,7 @@ def undo(dataset: Dataset, number: int | None = None) -> PastAction:
         if not (undone := past.get(max(past, default=0) if number is None else number)):
             raise WoodenCubeError(f"{dataset.root} has no action {'' if number is None else f'{number} '}to undo.")
         scenes = [scene for name in action.scenes_with(undone.stems) if (scene := action.scene(name))]
-        stems = (path.stem for path in dataset.label_files().files.values()) if undone.names else undone.stems
+        stems = dataset.labelled_stems() if undone.names else undone.stems
         opened = {stem: action.of(stem) for stem in stems}
         for labelling in dict.fromkeys([*scenes, *opened.values()]):
             for stem in labelling.edits:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 from filelock import FileLock
-from pydantic import Field
+from pydantic import AfterValidator
 
 from woodencube.dataset.files import naming_faults
 from woodencube.dataset.versioned import Versioned
@@ -31,7 +31,15 @@ T = TypeVar("T", bound=Versioned)
 JOURNAL = "meta/.transaction.json"
 _MANY = 64  # files; from here on they are flushed all at once, and renamed in threads
 _THREADS = 16  # they mostly wait for the disk
-_Name = Annotated[str, Field(pattern=r"^([^./\\:][^/\\]*/)*[^/\\]+$")]
+
+
+def _below_the_root(name: str) -> str:
+    if name.startswith(("/", "\\")) or ".." in name.replace("\\", "/").split("/") or os.path.splitdrive(name)[0]:
+        raise ValueError(f"{name} is not in the dataset")
+    return name
+
+
+_Name = Annotated[str, AfterValidator(_below_the_root)]
 
 
 class Journal(Versioned):
@@ -40,7 +48,7 @@ class Journal(Versioned):
     request: str = ""
     written: list[_Name]
     removed: list[_Name]
-    before: dict[str, int]
+    before: dict[_Name, int]
 
 
 class _Shared(threading.local):

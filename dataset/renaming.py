@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 
 from woodencube.dataset.corrections import decide_of_part
 from woodencube.dataset.exchange.formats.sheets import class_name
-from woodencube.dataset.folders import stems_in
 from woodencube.dataset.label_text import Renamer
 from woodencube.dataset.labels import is_unnamed
 from woodencube.dataset.records import LabelRecord
@@ -46,7 +45,7 @@ def rename_classes(
     """
     names, done = {old: class_name(new) for old, new in names.items()}, Renamed()
     with _without_garbage_collection(), acting(dataset) as action:
-        stems = stems_in(dataset.labels_dir, ".txt")
+        stems = dataset.labelled_stems()
         scenes = _brought_up_to_date(action, stems)
         present = {part.name for scene in scenes.values() for part in scene.solution.parts}
         unwanted = {*dismiss, *(old for old, new in names.items() if new in dismiss and new not in present)}

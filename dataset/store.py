@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,14 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from woodencube.dataset.files import decoded, file_digest, file_stamp, text_digest
-from woodencube.dataset.folders import Listing, list_files, stem_key
+from woodencube.dataset.folders import Listing, list_files, stem_key, stems_in
 from woodencube.dataset.images import IMAGE_SUFFIXES, image_size
 from woodencube.dataset.journal import JOURNAL, Files
 from woodencube.dataset.label_text import holds_lines, line_of, parse_labels, with_lines
 from woodencube.dataset.labels import Label
 from woodencube.dataset.migrations.steps import CORRECTION, image_record_1_to_2
 from woodencube.dataset.records import History, ImageRecord, LabelRecord, Origin, UnfittedPlace
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.errors import WoodenCubeError, refuse
 
 HISTORY = "edits/history.json"
 SAME_PX = 0.011
@@ -83,6 +84,13 @@ class Dataset:
 
     def label_files(self) -> Listing:
         return list_files(self.labels_dir, {".txt"})
+
+    def labelled_stems(self) -> list[str]:
+        """Of all label files, for a change that must reach every one."""
+        names = os.listdir(self.labels_dir) if self.labels_dir.is_dir() else ()  # noqa: PTH208
+        odd = sorted(name for name in names if name[0] != "." and name[-4:].lower() == ".txt" != name[-4:])
+        refuse([f"{self.labels_dir / name}: write the suffix in small letters, as .txt" for name in odd])
+        return stems_in(self.labels_dir, ".txt")
 
     def label_path(self, stem: str) -> Path:
         return self.root / label_name(stem)

@@ -50,7 +50,7 @@ def join_dataset(source: Dataset, target: Dataset, *, both_versions: bool = True
         refuse(images.clash_messages() + label_files.clash_messages())
         if not images.files and not label_files.files:
             raise WoodenCubeError(f"{source.root} is not a dataset: it has nothing in images/ or labelTxt/.")
-        labelled = {key: path.stem for key, path in label_files.files.items()}
+        labelled = {stem_key(stem): stem for stem in source.labelled_stems()}
         _bring_up_to_date(source, list(labelled.values()))
         with target.transaction():
             return _Join(source, target, images.files, labelled, both_versions).run()

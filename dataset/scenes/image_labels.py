@@ -51,7 +51,7 @@ def with_edits(
         part = decided.get(subject, _UNDECIDED)
         if edit.kind == "delete":
             hidden.add(subject)
-            reviewed_at = None
+            reviewed_at = None if edit.alone else reviewed_at
         elif edit.kind == "unaccept":
             seen.pop(subject, None)
         elif edit.kind not in ("name-group", "dismiss"):

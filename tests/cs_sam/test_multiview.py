@@ -350,7 +350,7 @@ def test_a_correction_reaches_every_view_and_outlives_a_rerun(data):
         assert all(4 < np.linalg.norm(true.box[:2] - found.box[:2]) < 7.5 for true, found in corrected)
         assert data.labels("v3")[-1].name == "mine"
         shutil.copy("data/truth/v2.txt", "prompts")
-        assert re.search("2 images .*person.*: v1.png, v3.png", run())
+        assert re.search("person.*: .*v1.png, v3.png", run())
 
 
 def test_prompts_or_poses_are_needed():

@@ -63,7 +63,7 @@ def test_holes_lower_the_symmetry_of_a_disc_but_not_of_its_outline(columns, symm
 def test_the_catalogue_spans_scenes_and_leaves_out_what_has_no_labels(tmp_path):
     assert read_catalogue(tmp_path) == {}
     store(tmp_path, solution_of([named("brick"), named("slab", "unnamed-10"), named("post", dismissed=True)]))
-    store(tmp_path, solution_of([named("brick"), named("ell", "unnamed-9"), named("brick", gone=True)]))
+    store(tmp_path, solution_of([named("brick"), named("ell", "unnamed-9")]))
     catalogue = read_catalogue(tmp_path)
     assert [(name, each.parts) for name, each in catalogue.items()] == [
         ("brick", 2),

@@ -12,6 +12,7 @@ from helpers import Killed, contents, cube, iou, stop_at
 from scene_helpers import accept, move_base, save
 
 from woodencube.dataset import DOUBTED, Dataset, Label
+from woodencube.dataset.classes.catalogue import read_catalogue
 from woodencube.dataset.corrections import correct_cube, delete_part, past_actions
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.scenes.edited import read_solutions
@@ -154,6 +155,7 @@ def test_a_part_that_is_deleted_from_all_views_is_gone_for_good(out, tool):
         cube(RUN)
         assert len(pairs("out", "first")) == 20
         assert len(read_solutions(out.root)["s"].parts) == 5
+        assert sum(each.parts for each in read_catalogue(out.root).values()) == 5
 
 
 def test_another_photograph_of_the_same_name_is_kept_beside_the_first(folder, run, small_samples):
@@ -252,6 +254,12 @@ def test_a_renaming_with_a_bad_label_file_does_nothing_and_names_the_file(out):
     before = contents("out")
     assert "s_02.txt, line 7" in cube("cube-annotate name out ell=bracket", status=1).output
     assert contents("out") == before
+
+
+@pytest.mark.parametrize("line", ["cube-annotate name out ell=bracket", "cube-dataset join out --out both"])
+def test_a_label_file_with_a_capital_suffix_is_not_passed_over(out, line):
+    out.label_path("s_02").rename("out/labelTxt/s_02.TXT")
+    assert "s_02.TXT" in cube(line, status=1).output
 
 
 def test_a_renaming_reaches_drawn_and_imported_labels_and_a_merge_can_be_undone(out):

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from detection_helpers import make_dataset
+from scene_helpers import save
 
 from woodencube.cli import train
 from woodencube.dataset import Dataset, Label
@@ -98,7 +99,7 @@ def test_training_can_be_limited_to_what_was_reviewed(tmp_path, small_samples):
     with pytest.raises(WoodenCubeError, match="no reviewed image"):
         gather(tmp_path, reviewed=True)
     dataset.add_image(image := dataset.images_dir / "i2.png", file_digest(image))
-    dataset.write_review("i2", replace(dataset.review("i2"), reviewed=True))
+    save(dataset, "i2", reviewed=True)
     assert [each.path for each in gather(tmp_path, reviewed=True).train] == [image]
 
 
