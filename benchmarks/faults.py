@@ -26,7 +26,7 @@ LINES = (
     "cube-capture run --sim --out cubes --arrangements 2 --views 4 --scale 0.3",
     "cube-annotate run cubes --prompts cubes/truth --preview",
     "cube-annotate name cubes hole=drilled cross=bend bend=cross",
-    "cube-annotate name cubes --dismiss plain",
+    "cube-annotate name cubes --dismiss straight",
     "cube-annotate undo cubes",
     "cube-dataset split cubes",
     "cube-capture run --sim --out more --arrangements 1 --views 4 --scale 0.3 --seed 1",

@@ -135,6 +135,8 @@ class History(Versioned):
 
     last_action: int = 0
     last_group: int = 0
+    new_classes: list[str] = []
+    """Those that a run has found named, and has yet to give to the unnamed parts of other scenes."""
     renamings: dict[int, dict[str, str]] = {}
 
     def renamed(self, label: LabelRecord, after: int) -> LabelRecord:

@@ -65,7 +65,10 @@ def carry_over(earlier: EditedScene | None, records: Mapping[str, ImageRecord], 
 
 def _classes_in(labels: Sequence[LabelRecord]) -> dict[int, _Class]:
     votes = defaultdict[int, Counter[tuple[str, tuple[str, ...]]]](Counter)
-    for label in labels:
+    # A label that a person accepted or drew may have a class of its own, so it counts only if its part has no other.
+    free = [label for label in labels if not (label.accepted or label.key)]
+    followed = {label.part for label in free}
+    for label in [*free, *(each for each in labels if each.part not in followed)]:
         assert label.part is not None
         votes[label.part][label.name, tuple(e for e in map(reason_of, label.reasons) if e in CLASS_REASONS)] += 1
     commonest = {part: each.most_common(1)[0][0] for part, each in votes.items()}

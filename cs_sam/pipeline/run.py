@@ -84,8 +84,7 @@ def label_images(
         report(message)
 
     # The scenes that give classes come first, so that the parts of the others can take those classes.
-    prompted = {job.name for job in scene_jobs if gives_classes(dataset, job)}
-    first = prompted | {job.name for job in scene_jobs if has_dismissals(dataset, job)}
+    first = {job.name for job in scene_jobs if gives_classes(dataset, job) or has_dismissals(dataset, job)}
     jobs: list[Job | SceneJob] = [*scene_jobs, *alone]
     labeller, scene_labeller, results = Labeller(annotator, dataset), SceneLabeller(annotator, dataset, report), []
     for job in progress(
@@ -99,7 +98,7 @@ def label_images(
             report(message)
     results = team.gather(results)
 
-    renamed = spread_classes(dataset) if prompted and team.leads else set()
+    renamed = spread_classes(dataset) if scene_jobs and team.leads else set()
     outcomes = [
         attempt(dataset, each.image, partial(Status, each.status), preview=preview)
         if each.image.stem in renamed and each.status is not Status.FAILED

@@ -33,6 +33,8 @@ def store_solution(
         for solved in (each for each in solution.views if each.stem in own and each.stem not in prompted):
             strays = (label for label in own[solved.stem].labels if label.is_stray)
             solved.strays = [e.changed(corners=e.anchor, place=None, key=None, accepted=False) for e in strays]
+        known = {label.name for record in own.values() for label in record.labels}
+        known |= {part.name for part in before.scene.solution.parts} if before else set()
         carry_over(before.scene if before else None, own, solution)
 
         labelling = Labelling(dataset, records, name, solution)
@@ -41,8 +43,11 @@ def store_solution(
             record.origin = origin
         if before:
             _anchor_again(before.scene, labelling)
+        given = {e.name for e in labelling.scene.solution.parts if e.name and not (e.dismissed or is_unnamed(e.name))}
         _group(labelling, grouper, fresh=not before)
-        dataset.files.write(HISTORY, dataset.history().model_copy(update={"last_group": grouper.last_number}))
+        history = dataset.history()
+        new = {"last_group": grouper.last_number, "new_classes": sorted({*history.new_classes, *given - known})}
+        dataset.files.write(HISTORY, history.model_copy(update=new))
         dataset.files.write(solution_name(name), solution)
         labelling.store(create=list(records))
     return faults
@@ -112,10 +117,12 @@ def _class_of(part: Part) -> dict[str, object]:
 
 
 def spread_classes(dataset: Dataset) -> set[str]:
-    """Give unnamed parts of any scene the classes that were named after they were grouped.
+    """Give unnamed parts of any scene the classes that a run has brought since they were grouped.
 
     Returns the stems of the images whose labels changed.
     """
+    if not (classes := dataset.history().new_classes):
+        return set()
     grouper, stems = (
         Grouper(dataset.root),
         set[str](),
@@ -127,10 +134,14 @@ def spread_classes(dataset: Dataset) -> set[str]:
                 continue
             trial.parts = [part.model_copy(update={"name": ""} if part.id in waiting else {}) for part in trial.parts]
             grouper.group(trial)
-            named = {e.id: e for e in trial.parts if e.id in waiting and not is_unnamed(e.name)}
+            named = {e.id: e for e in trial.parts if e.id in waiting and e.name in classes}
             if named and (labelling := action.scene(name)) and (solution := labelling.solution):
                 solution.parts = [e.model_copy(update=_class_of(named.get(e.id, e))) for e in solution.parts]
                 dataset.files.write(solution_name(name), solution)
                 labelling.note_new_classes()
                 stems |= action.store()
+    with dataset.transaction():
+        history = dataset.history()
+        left = [name for name in history.new_classes if name not in classes]
+        dataset.files.write(HISTORY, history.model_copy(update={"new_classes": left}))
     return stems
