@@ -35,6 +35,8 @@ class LabelRecord(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """Tells a label that a person drew, or one of an image that is in no scene, from the others."""
     alone: bool = False
     """Whether a person has shaped it in this image, so that it no longer moves with its part."""
+    own_class: bool = False
+    """Whether a person has left it with another class than its part has."""
     accepted: bool = False
 
     @classmethod

@@ -65,8 +65,7 @@ def carry_over(earlier: EditedScene | None, records: Mapping[str, ImageRecord], 
 
 def _classes_in(labels: Sequence[LabelRecord]) -> dict[int, _Class]:
     votes = defaultdict[int, Counter[tuple[str, tuple[str, ...]]]](Counter)
-    # A label that a person accepted or drew may have a class of its own, so it counts only if its part has no other.
-    free = [label for label in labels if not (label.accepted or label.key)]
+    free = [label for label in labels if not label.own_class]
     followed = {label.part for label in free}
     for label in [*free, *(each for each in labels if each.part not in followed)]:
         assert label.part is not None

@@ -60,7 +60,8 @@ def with_edits(
             elif edit.kind == "add":
                 hidden.discard(subject)
             if label := _edited(labels.get(subject), edit, part, subject):
-                labels[subject] = label
+                own_class = isinstance(subject, int) and subject in given and label.name != given[subject].name
+                labels[subject] = label.changed(own_class=own_class)
 
     if reviewed_at is not None and any(decided.get(each, _UNDECIDED).deleted > reviewed_at for each in seen):
         reviewed_at = None
