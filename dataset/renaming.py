@@ -51,11 +51,12 @@ def rename_classes(
         unwanted = {*dismiss, *(old for old, new in names.items() if new in dismiss and new not in present)}
         # Labels come and go with a dismissal, so those scenes are projected. They are read before the number is taken.
         projected = {
-            name: labelling
+            name
             for name, scene in scenes.items()
             if any(e.name in unwanted or (e.dismissed and e.name in names) for e in scene.solution.parts)
-            and (labelling := action.scene(name))
         }
+        for name in sorted(projected):
+            action.scene(name)
         action.store()
         scenes |= {name: read_scene(dataset, name) for name in projected}
         number = action.number

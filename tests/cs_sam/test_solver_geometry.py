@@ -11,6 +11,7 @@ from woodencube.capture.simulation.viewpoints import fixed_error, orbit_poses, s
 from woodencube.cs_sam.multiview.adjust.bundle import Rig, adjust, adjust_sparingly
 from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
 from woodencube.cs_sam.multiview.adjust.workplane import likeliest_plane
+from woodencube.cs_sam.multiview.find.pairs import lobes_of, twins_in
 from woodencube.cs_sam.multiview.find.selection import select
 from woodencube.cs_sam.multiview.fit.outlines import prisms_of, tidied
 from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
@@ -76,3 +77,30 @@ def test_two_halves_replace_a_block_only_if_the_seam_shows(seam, lengths_mm):
 def test_a_hole_gives_way_to_its_part_and_a_part_on_it_stays():
     chosen = select([oblong(0, 100), oblong(-30, 12, quality=1, width_mm=12), oblong(25, 30, 60, width_mm=30)])
     assert [(each.base_mm, each.top_mm) for each in chosen] == [(0, 50), (50, 60)]
+
+
+def plate(x_mm, y_mm, long_mm, short_mm, quality=0.9, **fields):
+    return Prism(box_to_quad([x_mm, y_mm, long_mm, short_mm, 0]), 0, 12, quality=quality, edge_score=quality, **fields)
+
+
+def joined(*shapes):
+    outline = shapely.geometry.polygon.orient(shapely.union_all(shapes))
+    return Prism(np.array(outline.exterior.coords[:-1]), 0, 12, quality=0.9, edge_score=0.9)
+
+
+@pytest.mark.parametrize(("neck_mm", "lobes"), [(1, 2), (12, 0)])
+def test_two_parts_that_meet_at_a_corner_are_parted_and_a_waisted_part_is_not(neck_mm, lobes):
+    whole = joined(shapely.box(0, 0, 40, 40), shapely.box(40, 40 - neck_mm, 80, 80 - neck_mm))
+    assert [each.area_mm2 for each in lobes_of(whole)] == pytest.approx([1600] * lobes, rel=0.03)
+
+
+def test_a_tee_gives_way_to_two_equal_parts_unless_there_are_other_tees():
+    twins = [plate(0, 0, 80, 44, 0.7), plate(62, 0, 44, 80, 0.7)]
+    tee = joined(*(each.polygon for each in twins))
+    assert len(twins_in(tee, twins, [tee])) == 2
+    assert twins_in(tee, twins[:1], [tee]) == twins_in(tee, twins, [tee, tee.moved(np.array([200, 0]))]) == []
+
+
+def test_a_shape_that_was_only_tried_does_not_take_in_a_plain_part_and_the_table_beside_it():
+    (kept,) = select([plate(0, 0, 65, 50, 0.95), plate(17.5, 0, 100, 50, 0.7, rigid=True)])
+    assert kept.box[2] == pytest.approx(65)

@@ -8,8 +8,10 @@ import cv2
 import numpy as np
 import shapely
 
+from woodencube.cs_sam.multiview.find.confirmation import standing_silhouettes
 from woodencube.cs_sam.multiview.find.mask_generator import MaskGenerator
-from woodencube.cs_sam.multiview.find.reconstruction import CRISP, LEAST_HEIGHT_MM, Reconstruction, same_height
+from woodencube.cs_sam.multiview.find.reconstruction import CRISP, LEAST_HEIGHT_MM, Reconstruction
+from woodencube.cs_sam.multiview.find.selection import same_height
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette, colours_in
 from woodencube.cs_sam.multiview.fit.snapping import views_of
 from woodencube.cs_sam.multiview.posed import PosedImage
@@ -100,7 +102,7 @@ def _outlined_twice(reconstruction: Reconstruction) -> Iterator[Place]:
     """What SAM has outlined at one place and one height in two views, although it is like no part that was found."""
     places = [
         Place(shapely.MultiPoint(each.image.back_project(each.points_px, top_mm)).convex_hull, top_mm, each.image)
-        for each, top_mm in reconstruction.standing_silhouettes()
+        for each, top_mm in standing_silhouettes(reconstruction)
         if np.hypot(*each.image.lean(each.centre_px)) < _STEEPEST_LEAN
     ]
     for larger, smaller in combinations(sorted(places, key=lambda each: -each.outline.area), 2):

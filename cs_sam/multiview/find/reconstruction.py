@@ -9,8 +9,9 @@ import shapely
 from woodencube.cs_sam.multiview.adjust.bundle import Rig
 from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
 from woodencube.cs_sam.multiview.adjust.localisation import LEAST_FIT, Localiser
+from woodencube.cs_sam.multiview.find.pairs import lobes_of, twins_in
 from woodencube.cs_sam.multiview.find.raised import Raised, TableMap
-from woodencube.cs_sam.multiview.find.seams import lobes_of, pieces_of
+from woodencube.cs_sam.multiview.find.seams import pieces_of
 from woodencube.cs_sam.multiview.find.selection import LEAST_QUALITY, alike, is_final, is_sure, kinds_of, select
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette
 from woodencube.cs_sam.multiview.find.templates import matches
@@ -50,9 +51,6 @@ _BARELY = 0.05  # of quality: a match that passes by less may be a part that mov
 _USUAL_PIECES = 0.5  # the share of the pieces that must be like another prism
 _LARGER_THAN_A_PIECE = 1.3  # times a piece's area: a reserve that covers more would join the pieces again
 _LEAST_OUTLINED = 0.55  # of a prism's silhouette, since SAM may outline its top alone
-_CONFIRMING, _CLEARLY_STANDING = 0.85, 2  # of a prism's silhouette, and times the least height
-_LEAST_TWIN, _TWINS_COVER = 0.2, 0.93  # of a prism: the least that each of its equal pieces has, and all together
-_TOUCHING = 3  # times an outline's error
 _CLEARLY_BETTER = 0.05  # of the selection score, for a candidate to be fitted beside its double
 _SAME_CENTRE = 0.05  # of its radius: a quick test before the outlines are compared
 
@@ -93,6 +91,10 @@ class Reconstruction:
     def final(self) -> list[Prism]:
         return [each for each in self.prisms if is_final(each)]
 
+    @property
+    def least_height_mm(self) -> float:
+        return LEAST_HEIGHT_MM * float(np.interp(self.rig.edge_error_px, *_BY_EDGE_ERROR))
+
     def propose(self, silhouettes: Sequence[Silhouette], hints_mm: dict[Silhouette, float] | None = None) -> None:
         """``hints_mm`` has the heights that are known from elsewhere."""
         heights, hints_mm = self._heights, hints_mm or {}
@@ -101,7 +103,7 @@ class Reconstruction:
         silhouettes = [each for each in silhouettes if each.image in self.images]
         for each in sorted(silhouettes, key=lambda each: -each.quality - (each in hints_mm)):
             self.tops_mm.setdefault(each, [])
-            if _outlined(each, [one for one in self.prisms + self._candidates + self.flat if is_final(one)]):
+            if outlined_by(each, [one for one in self.prisms + self._candidates + self.flat if is_final(one)]):
                 continue
             tops_mm = likely_heights(each.image, each.polygon, self.images)
             tops_mm = [hints_mm[each], *tops_mm] if each in hints_mm else tops_mm
@@ -140,32 +142,6 @@ class Reconstruction:
     def propose_flat(self) -> None:
         """Again, since the table's height is better known now."""
         self._candidates, self.flat = self._candidates + self.flat, []
-
-    def propose_confirmed(self) -> None:
-        """Fits with edges too faint to stand alone, as of grey on grey, that SAM has outlined in several views."""
-        standing = self.standing_silhouettes()
-        for prism in (each for each in self.reserve if not (each.rigid or each.quality > LEAST_QUALITY)):
-            views = {
-                each.image
-                for each, top_mm in standing
-                if not each.cut and same_height(top_mm, prism.top_mm) and _outlined(each, [prism], _CONFIRMING)
-            }
-            if len(views) > 1:
-                self.add_candidate(scored(replace(prism, confirmed=True), self.images, self._heights))
-
-    def standing_silhouettes(self) -> list[tuple[Silhouette, float]]:
-        """The crisp ones that no prism explains and that clearly stand above the table, each with its height."""
-        least_mm = _CLEARLY_STANDING * LEAST_HEIGHT_MM * np.interp(self.rig.edge_error_px, *_BY_EDGE_ERROR)
-        crisp = ((each, self.tops_mm[each]) for each in self.unexplained() if each.quality > CRISP)
-        high = [(each, tops_mm[0]) for each, tops_mm in crisp if tops_mm and min(tops_mm) > least_mm]
-        return [(each, top_mm) for each, top_mm in high if not self._may_be_shadow(each)]
-
-    def _may_be_shadow(self, silhouette: Silhouette) -> bool:
-        """A shadow seems to stand, since one of its edges is that of the part that casts it."""
-        brightness, *hue = silhouette.colour
-        hulls = [shapely.Polygon(each.silhouette_px(silhouette.image)) for each in self.prisms]
-        touches = shapely.dwithin(hulls, silhouette.polygon, _TOUCHING * silhouette.error_px).any()
-        return bool(touches and np.hypot(*hue) < -brightness)
 
     def raised(self) -> list[Raised]:
         """What stands on a table that has a texture, and is no prism."""
@@ -212,10 +188,7 @@ class Reconstruction:
                     and not prism.base_mm
                     and not shapely.contains_xy(self.region, *prism.box[:2])
                 )
-                if (
-                    on_the_rim
-                    and scored(prism, self.images, self._heights).edge_score > _WEAK_EDGE_SHARE * shape.edge_score
-                ):
+                if on_the_rim and self.rescored(prism).edge_score > _WEAK_EDGE_SHARE * shape.edge_score:
                     self.weak_candidates.append(prism)
 
     def settle(self) -> bool:
@@ -224,7 +197,7 @@ class Reconstruction:
             return False
         candidates, self._candidates = _distinct(self._candidates, self.prisms), []
         candidates = fitted(self.rig, candidates, self.images, self._heights, [_WIDE_WINDOW], "nothing")
-        candidates = self._standing([scored(each, self.images, self._heights) for each in candidates])
+        candidates = self._standing([self.rescored(each) for each in candidates])
         waiting, stale, changed = self.reserve + candidates, {id(each.corners) for each in self.reserve}, False
         for _ in range(_MOST_CHOICES):
             chosen = select(self.prisms + waiting)
@@ -270,7 +243,7 @@ class Reconstruction:
             rough = [] if whole.edge_mm else pieces_of(whole, self.images, np.ravel([each.box[2:4] for each in peers]))
             pieces = [self.refitted(self._as_stated(each) or replace(each, rigid=True)) for each in rough]
             usual = pieces and (alike(pieces + self.prisms)[: len(pieces)].sum(axis=1) > 1).mean() > _USUAL_PIECES
-            if not usual and (rough := lobes_of(whole) or self._twins_in(whole)):
+            if not usual and (rough := lobes_of(whole) or twins_in(whole, self.reserve, self.prisms)):
                 pieces, usual = [self.refitted(each) for each in rough], True
             if usual and np.median([each.quality for each in pieces]) > _PIECE:
                 most_mm2 = _LARGER_THAN_A_PIECE * pieces[0].area_mm2
@@ -282,25 +255,13 @@ class Reconstruction:
             self.prisms = kept
             self._adjust()
 
-    def _twins_in(self, whole: Prism) -> list[Prism]:
-        """Equal fits that were passed over, and together make up a concave prism that is like no other."""
-        if len(whole.corners) <= 4 or alike([whole, *self.prisms])[0].sum() > 2:
-            return []
-        inside = [
-            each
-            for each in self.reserve
-            if same_height(each.top_mm, whole.top_mm)
-            and _LEAST_TWIN * whole.area_mm2 < each.area_mm2 < (1 - _LEAST_TWIN) * whole.area_mm2
-            and (each.polygon & whole.polygon).area > _SAME_OUTLINE * each.area_mm2
-        ]
-        twins = next(iter(kinds_of(select(inside))), [])
-        covered = (shapely.union_all([each.polygon for each in twins]) & whole.polygon).area if len(twins) > 1 else 0
-        return twins if covered > _TWINS_COVER * whole.area_mm2 else []
-
     def at_majority_place(self, prism: Prism) -> Prism:
         """A part that moved is fitted between its places. This puts it at the one that most views show."""
         places = [prism, *seen_singly(prism, self.images, self._heights)]
-        return max((scored(each, self.images, self._heights) for each in places), key=lambda each: each.edge_score)
+        return max((self.rescored(each) for each in places), key=lambda each: each.edge_score)
+
+    def rescored(self, prism: Prism) -> Prism:
+        return scored(prism, self.images, self._heights)
 
     def refitted(self, prism: Prism) -> Prism:
         return scored(snapped(prism, self.images, self._heights, 0), self.images, self._heights)
@@ -308,7 +269,7 @@ class Reconstruction:
     def reshape(self, shapes: dict[Prism, Prism]) -> None:
         """Give some prisms other shapes, unless the images clearly show those less well."""
         for old, new in shapes.items():
-            found = max(self.refitted(new), scored(new, self.images, self._heights), key=lambda each: each.edge_score)
+            found = max(self.refitted(new), self.rescored(new), key=lambda each: each.edge_score)
             if found.quality > old.quality - _CLEARLY_WORSE or found.edge_score > old.edge_score + _CLEARLY_WORSE / 2:
                 self.prisms[self.prisms.index(old)] = found
         if shapes:
@@ -317,12 +278,12 @@ class Reconstruction:
     def _adjust(self) -> None:
         self._heights = HeightMap(self.prisms)
         prisms = fitted(self.rig, self.prisms, self.images, self._heights, [CLOSE_WINDOW], "all", self.table)
-        self.prisms = select(self._standing([scored(each, self.images, self._heights) for each in prisms]))
+        self.prisms = select(self._standing([self.rescored(each) for each in prisms]))
 
     def outlined(self) -> list[tuple[Silhouette, Prism]]:
         """The silhouettes that show one sure prism."""
         sure = self.sure
-        return [(each, prism) for each in self.tops_mm if (prism := _outlined(each, sure))]
+        return [(each, prism) for each in self.tops_mm if (prism := outlined_by(each, sure))]
 
     def unexplained(self) -> list[Silhouette]:
         """Those that are not mostly covered by what was found."""
@@ -344,17 +305,12 @@ class Reconstruction:
         return snapped(cube, self.images, self._heights, self._slack)
 
     def _standing(self, prisms: Sequence[Prism]) -> list[Prism]:
-        least_mm = LEAST_HEIGHT_MM * np.interp(self.rig.edge_error_px, *_BY_EDGE_ERROR)
+        least_mm = self.least_height_mm
         self.flat += [each for each in prisms if each.top_mm < least_mm and each.quality > LEAST_QUALITY]
         return [each for each in prisms if each.top_mm >= least_mm]
 
 
-def same_height(a_mm: float, b_mm: float) -> bool:
-    """As far as the silhouettes of two views can tell."""
-    return abs(a_mm - b_mm) < LEAST_HEIGHT_MM + _STATED_HEIGHT * max(a_mm, b_mm)
-
-
-def _outlined(silhouette: Silhouette, prisms: Sequence[Prism], least: float = _LEAST_OUTLINED) -> Prism | None:
+def outlined_by(silhouette: Silhouette, prisms: Sequence[Prism], least: float = _LEAST_OUTLINED) -> Prism | None:
     """The one of these of which it shows most, if it shows nothing else."""
     if not prisms:
         return None

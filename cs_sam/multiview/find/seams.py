@@ -21,7 +21,6 @@ _CLEAR, _SAME_WIDTH = 1.3, 0.025  # times the grain's depth, and the share by wh
 _MOST_IN_A_ROW, _ASTRAY_MM = 6, 0.8  # pieces, and how far a seam may lie from where even spacing puts it
 _SHARE = 45  # per cent of its length that a seam may lack, as where a groove crosses it
 _LEAST_PIECE = 0.12  # of the top's area
-_NECK, _WHOLE = 0.07, 0.96  # of the root of the top's area, and of that area: a thin bar between two lobes has more
 _HALF_LENGTH = 0.48  # of a side, that is sampled to either side of the middle: just short of the ends
 
 
@@ -48,21 +47,6 @@ def pieces_of(prism: Prism, images: Sequence[PosedImage], known_mm: Floats) -> l
         if (each := prisms_of(piece, pixel_mm, prism.top_mm))
     ]
     return [replace(each, base_mm=prism.base_mm) for each in found] if len(found) > 1 else []
-
-
-def lobes_of(prism: Prism) -> list[Prism]:
-    """What falls apart at a neck too narrow for any part, as two do that meet at a corner."""
-    half_mm = _NECK * prism.area_mm2**0.5 / 2
-    cores = shapely.get_parts(prism.polygon.buffer(-half_mm, join_style="mitre"))
-    lobes = [each.buffer(half_mm, join_style="mitre") for each in cores if each.area > _LEAST_PIECE * prism.area_mm2]
-    if len(lobes) < 2 or sum(each.area for each in lobes) < _WHOLE * prism.area_mm2:
-        return []
-    found = [
-        min(each, key=lambda one: (one.polygon ^ lobe).area)
-        for lobe in lobes
-        if (each := prisms_of(lobe, half_mm / 4, prism.top_mm))
-    ]
-    return [replace(each, base_mm=prism.base_mm) for each in found] if len(found) == len(lobes) else []
 
 
 def _seams_mm(

@@ -8,6 +8,7 @@ import numpy as np
 
 from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
 from woodencube.cs_sam.multiview.adjust.orienting import orient
+from woodencube.cs_sam.multiview.find.confirmation import propose_confirmed
 from woodencube.cs_sam.multiview.find.hints import placed_in, propose_placed, propose_prompted
 from woodencube.cs_sam.multiview.find.key_views import Coverage
 from woodencube.cs_sam.multiview.find.kinds import find_more, set_pieces_aside
@@ -129,7 +130,7 @@ def _reconstruct(
     reconstruction.propose_raised()
     reconstruction.propose_flat()
     reconstruction.settle()
-    reconstruction.propose_confirmed()
+    propose_confirmed(reconstruction)
     reconstruction.settle()
     reconstruction.split()
     find_more(reconstruction)

@@ -25,6 +25,7 @@ _PRIOR_SCORE, _AREA_SCORE = 0.25, 0.2  # for a known shape, and for the logarith
 _TOUCH = (0.5, 0.015)  # millimetres and a share of its width, by which a fit may reach into its neighbour
 _STATED_STEP = 0.8  # of its edge, by which a stated cube must top what it stands on
 _SAME_SIZE, _SAME_HEIGHT, _SAME_FILL = (0.8, 0.03), (2.0, 0.06), 0.06  # millimetres, and a share
+_SAME_ROUGH_HEIGHT = 1.0, 0.15  # millimetres, and a share
 _KNOWN_SHAPE = 0.5  # the shape prior from which on a shape counts as known
 _INSIDE = 0.95  # of the smaller outline, that lies in the larger if that holds it whole
 _MOST_OF = 0.55  # of an outline: more than one half of a block
@@ -122,6 +123,11 @@ def alike(prisms: Sequence[Prism]) -> Bools:
     same &= _near(heights_mm, *_SAME_HEIGHT) & _near(fills, _SAME_FILL, 0)
     stated = np.array([each.edge_mm > 0 for each in prisms])
     return np.where(stated[:, None] | stated, stated[:, None] & stated, same)
+
+
+def same_height(a_mm: float, b_mm: float) -> bool:
+    """As far as the silhouettes of two views can tell."""
+    return abs(a_mm - b_mm) < _SAME_ROUGH_HEIGHT[0] + _SAME_ROUGH_HEIGHT[1] * max(a_mm, b_mm)
 
 
 def kinds_of(prisms: Sequence[Prism]) -> list[list[Prism]]:
