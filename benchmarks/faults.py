@@ -88,7 +88,7 @@ class Trials:
 
     def __init__(self, line: str, before: Path, disk: Path) -> None:
         self.line, self._before, self.work = line, before, disk / "work"
-        self._held = state(before, line).keys()
+        self._held = set(state(before, line))
         self._afresh()
         first_used, process, changes_s = shutil.disk_usage(disk).used, self._start(), []
         used = first_used
@@ -102,6 +102,7 @@ class Trials:
             state(self.work, line),
             shutil.copytree(self.work, before.with_name(f"{before.name}+")),
         )
+        self._held &= self._whole.keys()  # an undo removes files
 
     def kill(self, share: float) -> bool:
         """At that share of the time from its first write to its last. Returns whether work was left."""
@@ -180,7 +181,8 @@ def together(before: Path, work: Path) -> None:
 @click.command(help=__doc__)
 @click.option("--seconds", default=20.0, show_default=True, help="Repeat each line's trials until this has passed.")
 @click.option("--seed", default=0, show_default=True)
-def main(seconds: float, seed: int) -> None:
+@click.option("--lines", type=(int, int), default=(1, len(LINES)), help="The first and the last line to try.")
+def main(seconds: float, seed: int, lines: tuple[int, int]) -> None:
     rng = np.random.default_rng(seed)
     with tempfile.TemporaryDirectory() as name:
         before, disk = Path(name, "state"), Path(name, "disk")
@@ -189,7 +191,10 @@ def main(seconds: float, seed: int) -> None:
         disk.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1g", "tmpfs", disk], check=True)
         try:
-            for line in LINES:
+            for number, line in enumerate(LINES[: lines[1]], start=1):
+                if number < lines[0]:
+                    subprocess.run(words_of(*line.split()), cwd=before, capture_output=True, check=True)
+                    continue
                 print(line, flush=True)
                 trials, end, stopped = Trials(line, before, disk), time.monotonic() + seconds, []
                 while time.monotonic() < end:
@@ -199,7 +204,8 @@ def main(seconds: float, seed: int) -> None:
                 kills, fills = np.sum(stopped, axis=0)
                 print(f"  cut short by {kills} kills and {fills} full disks, of {len(stopped)} each", flush=True)
                 before = trials.after
-            together(before, disk / "work")
+            if lines[1] == len(LINES):
+                together(before, disk / "work")
         finally:
             subprocess.run(["umount", disk], check=True)
 

@@ -62,7 +62,8 @@ export async function renameClass(old) {
   );
   if (!name || name === old) return;
   const merging = classNames().includes(name);
-  if (merging && (await ask(`Merge “${old}” into “${name}”? cube-annotate undo takes that back.`, "Merge")) === null) return;
+  if (merging && (await ask(`Merge “${old}” into “${name}”? cube-annotate undo takes that back.`, "Merge")) === null)
+    return;
   toast(`Renaming “${old}”…`);
   await settled();
   await post("classes", { old, new: name });
