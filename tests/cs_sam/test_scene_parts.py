@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import shapely
 from scene_helpers import block, part_of, solution_of
 
 from woodencube.capture.simulation import CATALOGUE, looking_at, mixed_scene, orbit_poses, true_calibration
@@ -17,7 +18,7 @@ from woodencube.dataset.scenes.edits import Edit
 from woodencube.dataset.scenes.moving import moved_to
 from woodencube.dataset.scenes.solutions import Outlier
 from woodencube.geometry.boxes import envelope
-from woodencube.geometry.camera import View
+from woodencube.geometry.camera import View, pinhole
 from woodencube.geometry.poses import Xyzabc
 
 CAMERA = true_calibration(0.4).camera
@@ -119,6 +120,22 @@ def test_a_part_that_comes_out_at_another_size_is_grouped_afresh_or_doubted():
     parts = carried(old, [block(x, 0, (100, 50, 50)) for x in (-110, 0, 110)])
     assert [(part.name, part.dismissed) for part in parts] == [("", False), ("", False), ("cube", False)]
     assert list(parts[2].name_doubts) == [Reason.RESIZED]
+
+
+def test_a_placed_part_stays_where_the_person_put_it_whichever_way_the_new_frame_lies():
+    camera, placed = pinhole(980, 820, 1400), part_of(CATALOGUE["ell"], "unnamed-1")
+    old = solution_of([placed.model_copy(update={"x_mm": placed.x_mm - 3})], camera, POSES)
+    ((stem, (dismissal,)),) = named(old, 0, "ell", "dismiss").items()
+    solved = next(each for each in old.views if each.stem == stem)
+    quad = old.view_of(solved).project(np.insert(placed.rectangle_mm, 2, placed.top_mm, axis=1))
+    label = dismissal.label.changed(corners=tuple(quad.ravel().tolist()), place=dismissal.label.corners)
+    edits = {stem: [Edit(action=1, kind="move", label=label, solution=old.key), dismissal]}
+
+    turned = {"yaw_deg": placed.yaw_deg + 93, "x_mm": 4, "outline_mm": [(y, -x) for x, y in placed.outline_mm]}
+    new = solution_of([placed.model_copy(update=turned)], camera, POSES)
+    (part,) = EditedScene(new, edits, History()).solution.parts
+    assert shapely.Polygon(part.polygon_mm).symmetric_difference(shapely.Polygon(placed.polygon_mm)).area < 1e-6
+    assert (part.dismissed, part.name) == (True, "ell")
 
 
 def test_a_calibration_that_moves_the_whole_scene_in_the_base_frame_loses_no_name():
