@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from woodencube.cli.annotate_edits import name, undo
-from woodencube.cli.console import Commands, count, say, say_next, some, warn, with_progress
+from woodencube.cli.console import Commands, count, say, say_next, warn, with_progress
 from woodencube.cli.options import (
     FILE,
     FILE_OR_FOLDER,
@@ -20,6 +20,7 @@ from woodencube.cli.options import (
     sam_option,
 )
 from woodencube.cli.review import review
+from woodencube.geometry.errors import some
 
 _DEMO_SEEDS = (3, 11, 14)
 

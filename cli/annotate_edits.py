@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from woodencube.cli.console import Command, command_line, count, say, say_next, some, warn
+from woodencube.cli.console import Command, command_line, count, say, say_next, warn
 from woodencube.cli.options import FOLDER
+from woodencube.geometry.errors import some
 
 if TYPE_CHECKING:
     from woodencube.dataset.corrections import PastAction

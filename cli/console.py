@@ -12,7 +12,7 @@ import click
 from woodencube.geometry.errors import WoodenCubeError
 
 T = TypeVar("T")
-_LOG_EVERY_S, _MOST_NAMED = 15, 5
+_LOG_EVERY_S = 15
 
 
 class Command(click.Command):
@@ -74,10 +74,6 @@ def say_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def some(names: Sequence[object]) -> str:
-    return ", ".join(map(str, names[:_MOST_NAMED])) + (", ..." if len(names) > _MOST_NAMED else "")
 
 
 def _printable(text: str) -> str:

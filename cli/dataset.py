@@ -4,10 +4,11 @@ from pathlib import Path
 
 import click
 
-from woodencube.cli.console import Commands, count, say, say_next, say_table, some, warn, with_progress
+from woodencube.cli.console import Commands, count, say, say_next, say_table, warn, with_progress
 from woodencube.cli.dataset_formats import export_command, import_command
 from woodencube.cli.dataset_join import join_command
 from woodencube.cli.options import FOLDER, NEW_FILE, NEW_FOLDER
+from woodencube.geometry.errors import some
 
 _MOST_SHOWN = 20
 

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
-from woodencube.cli.console import Command, count, say, say_next, some, warn, with_progress
+from woodencube.cli.console import Command, count, say, say_next, warn, with_progress
 from woodencube.cli.dataset_join import changes
 from woodencube.cli.options import FILE_OR_FOLDER, FOLDER, NEW_FOLDER, TWO_WAY, classes_option, format_option
+from woodencube.geometry.errors import some
 
 
 @click.command("import", cls=Command)

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from woodencube.cli.console import Command, count, say, say_next, some
+from woodencube.cli.console import Command, count, say, say_next
 from woodencube.cli.options import FOLDER, NEW_FOLDER
+from woodencube.geometry.errors import some
 
 if TYPE_CHECKING:
     from woodencube.dataset.exchange.joining import Joined

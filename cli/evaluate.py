@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from woodencube.cli.console import Command, count, say, say_next, say_table, some, warn, with_progress
+from woodencube.cli.console import Command, count, say, say_next, say_table, warn, with_progress
 from woodencube.cli.options import FILE_OR_FOLDER, FOLDER, NEW_FILE, SPLIT, Positive, device_option
+from woodencube.geometry.errors import some
 
 if TYPE_CHECKING:
     from woodencube.dataset.results import Overlap

@@ -94,7 +94,7 @@ class Checker:
             except WoodenCubeError as error:
                 self.faults["Broken files"].append(str(error))
         for name, scene in read_scenes(root / "scenes").items():
-            absent = [frame.image for frame in scene.frames if stem_key(Path(frame.image).stem) not in present]
+            absent = [frame.image for frame in scene.frames if frame.key not in present]
             self.faults["Missing images"] += [f"{image}, of scene {name}" for image in absent]
         recorded = read_splits(root)
         splits = {stem_key(stem): split for stem, split in recorded.items()}

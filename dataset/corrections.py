@@ -14,7 +14,7 @@ from woodencube.dataset.labels import exact_corners
 from woodencube.dataset.records import ImageRecord, LabelRecord
 from woodencube.dataset.scenes.action import Action, acting
 from woodencube.dataset.scenes.changes import Reach
-from woodencube.dataset.scenes.edits import Kind, edited_stems, read_edits
+from woodencube.dataset.scenes.edits import OF_GROUP, Kind, edited_stems, read_edits
 from woodencube.dataset.scenes.image_labels import ImageLabels
 from woodencube.dataset.scenes.labelling import Labelling
 from woodencube.dataset.scenes.moving import can_follow, moved_to, stood_elsewhere
@@ -128,7 +128,7 @@ def _took_back(labelling: Labelling, stem: str, wanted: ImageLabels) -> bool:
     if not edits or (last := edits[-1].action) <= record.given_at or _shown(wanted) == _shown(labelling.held(stem)):
         return False
     elsewhere = any(edit.action == last for other, own in labelling.edits.items() if other != stem for edit in own)
-    if elsewhere or last in labelling.dataset.history().renamings or edits[-1].kind in ("name-group", "dismiss"):
+    if elsewhere or last in labelling.dataset.history().renamings or edits[-1].kind in OF_GROUP:
         return False
     if _shown(labelling.project(stem, without=last)) != _shown(wanted):
         return False

@@ -14,6 +14,11 @@ def stem_key(stem: str) -> str:
     return unicodedata.normalize("NFC", stem).casefold()
 
 
+def image_key(name: str) -> str:
+    """The :func:`stem_key` of a file name."""
+    return stem_key(Path(name).stem)
+
+
 def numbered(name: str) -> Iterator[str]:
     """A name, and then those that stand in for it if it is taken."""
     yield name

@@ -4,7 +4,6 @@ import codecs
 import re
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
 
 from woodencube.dataset.exchange.formats import dota
@@ -23,6 +22,12 @@ def parse_labels(content: bytes, path: Path) -> list[Label]:
 
 def line_of(label: Label) -> Line:
     return exact_corners(label.quad), label.name, label.difficulty
+
+
+def as_recorded(labels: Sequence[Label], recorded: Sequence[LabelRecord]) -> list[LabelRecord]:
+    """A file's labels. Those whose line is on record come with all that is known of them."""
+    known = {label.line: label for label in recorded}
+    return [known.get(line_of(label)) or LabelRecord.of(label) for label in labels]
 
 
 def holds_lines(content: bytes, path: Path, labels: Sequence[LabelRecord]) -> bool:
@@ -82,9 +87,4 @@ class Renamer:
 def _text(line: Line) -> str:
     corners, name, difficulty = line
     decimals = 2 if all(round(value, 2) == value for value in corners) else FINE_DECIMALS
-    return _format(decimals).format(*corners, dota.quoted(name), difficulty)
-
-
-@lru_cache
-def _format(decimals: int) -> str:
-    return f"{{:z.{decimals}f}} " * 8 + "{} {}"
+    return dota.format_line(corners, name, difficulty, decimals)

@@ -55,6 +55,11 @@ def is_unnamed(name: str) -> bool:
     return _PLACEHOLDER.fullmatch(name) is not None
 
 
+def without_unnamed_doubt(doubt: float) -> float:
+    """What is left of the doubt of a label with a placeholder, apart from that."""
+    return max(round(1 - (1 - doubt) / (1 - UNNAMED_DOUBT), 6), 0)
+
+
 def group_number(name: str) -> int:
     """Of a placeholder, or 0."""
     return int(name.rpartition("-")[2]) if is_unnamed(name) else 0

@@ -6,13 +6,23 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field
 
-from woodencube.dataset.labels import FINE_DECIMALS, UNNAMED_DOUBT, Corners, Label, exact_corners, is_unnamed
+from woodencube.dataset.labels import (
+    FINE_DECIMALS,
+    UNNAMED_DOUBT,
+    Corners,
+    Label,
+    exact_corners,
+    is_unnamed,
+    without_unnamed_doubt,
+)
 from woodencube.dataset.migrations.steps import image_record_1_to_2
 from woodencube.dataset.reasons import Reason, code_of, reason_of
 from woodencube.dataset.versioned import Compact, Versioned
 from woodencube.geometry.arrays import Floats
 
 CLASS_ORDER = "meta/.classes.json"
+DRAWN = "drawn"
+"""How the key of a label that a person drew begins."""
 
 Line = tuple[Corners, str, int]
 """What a label file says of a label."""
@@ -43,7 +53,7 @@ class LabelRecord(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def of(cls, label: Label, accepted: bool = False, decimals: int = FINE_DECIMALS) -> Self:
         doubt, reasons = label.doubt, tuple(code_of(each) for each in label.reasons if each != Reason.UNNAMED)
         if len(reasons) < len(label.reasons):
-            doubt = max(round(1 - (1 - doubt) / (1 - UNNAMED_DOUBT), 6), 0)
+            doubt = without_unnamed_doubt(doubt)
         beside = {name: getattr(label, name) for name in ("name", "difficulty", "shape", "prompt", "part")}
         corners = exact_corners(label.quad, decimals)
         return cls(corners=corners, doubt=doubt, reasons=reasons, accepted=accepted, **beside)
@@ -71,6 +81,10 @@ class LabelRecord(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @property
     def line(self) -> Line:
         return self.corners, self.name, self.difficulty
+
+    @property
+    def is_drawn(self) -> bool:
+        return bool(self.key and self.key.startswith(DRAWN))
 
     @property
     def is_stray(self) -> bool:

@@ -15,7 +15,7 @@ from woodencube.dataset.files import decoded, file_digest, file_stamp, text_dige
 from woodencube.dataset.folders import Listing, list_files, stem_key, stems_in
 from woodencube.dataset.images import IMAGE_SUFFIXES, image_size
 from woodencube.dataset.journal import JOURNAL, Files
-from woodencube.dataset.label_text import holds_lines, line_of, parse_labels, with_lines
+from woodencube.dataset.label_text import as_recorded, holds_lines, parse_labels, with_lines
 from woodencube.dataset.labels import Label
 from woodencube.dataset.migrations.steps import CORRECTION, image_record_1_to_2
 from woodencube.dataset.records import History, ImageRecord, LabelRecord, Origin, UnfittedPlace
@@ -279,9 +279,7 @@ class Dataset:
         if (content := self.files.read(label_name(stem))) is None:
             return None, None
         record = self.record(stem)
-        known = {label.line: label for label in record.labels} if record else {}
-        labels = parse_labels(content, self.label_path(stem))
-        return [known.get(line_of(label)) or LabelRecord.of(label) for label in labels], record
+        return as_recorded(parse_labels(content, self.label_path(stem)), record.labels if record else ()), record
 
     def _migrated_record(self, stem: str) -> ImageRecord:
         path, content = self.record_path(stem), self.files.read(label_name(stem))

@@ -1,5 +1,7 @@
 """The errors that commands show to people."""
 
+from collections.abc import Sequence
+
 _MOST_FAULTS = 20
 
 
@@ -9,6 +11,11 @@ class WoodenCubeError(Exception):
 
 class ModelError(WoodenCubeError):
     """A network cannot be found, loaded or run, so no image can be done."""
+
+
+def some(names: Sequence[object], most: int = 5) -> str:
+    """The first few, for a message."""
+    return ", ".join(map(str, names[:most])) + (", ..." if len(names) > most else "")
 
 
 def refuse(faults: list[str]) -> None:

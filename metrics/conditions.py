@@ -28,7 +28,7 @@ class Conditions:
         places, values = {stem_key(stem): index for index, stem in enumerate(stems)}, np.full((4, len(stems)), np.nan)
         for scene in read_scenes(root / "scenes").values():
             for frame in scene.frames:
-                if (place := places.get(stem_key(Path(frame.image).stem))) is None:
+                if (place := places.get(frame.key)) is None:
                     continue
                 calibration, height_mm = scene.calibration_of(frame), np.nan
                 if calibration.board_z_mm is not None:

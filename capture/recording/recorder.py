@@ -18,7 +18,7 @@ from woodencube.capture.recording.storing import FrameStore, open_store
 from woodencube.capture.recording.sweep import Place, Shot, shots_of
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import text_digest, write_atomic
-from woodencube.dataset.folders import list_files, stem_key
+from woodencube.dataset.folders import image_key, list_files
 from woodencube.dataset.images import IMAGE_SUFFIXES
 from woodencube.dataset.labels import Label
 from woodencube.dataset.scenes.recorded import Frame, Recording, SceneRecord
@@ -179,7 +179,7 @@ def _shots_left(cell: Cell, name: str, scene: SceneRecord | None) -> list[tuple[
 
 def _refuse_taken_names(out: Path, trips: list[Trip]) -> None:
     """A new frame must neither replace an image nor inherit its labels."""
-    planned = {stem_key(Path(stop.image).stem) for trip in trips for stop in trip.stops}
+    planned = {image_key(stop.image) for trip in trips for stop in trip.stops}
     for folder, suffixes in (("images", IMAGE_SUFFIXES), ("labelTxt", {".txt"})):
         listing = list_files(out / folder, suffixes)
         if key := min(planned & {*listing.files, *listing.clashes}, default=None):

@@ -24,9 +24,7 @@ from woodencube.dataset.records import Origin
 from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.store import Dataset, whole_state
 from woodencube.geometry.boxes import envelope
-from woodencube.geometry.errors import ModelError, WoodenCubeError, refuse
-
-_MOST_NAMED = 5
+from woodencube.geometry.errors import ModelError, WoodenCubeError, refuse, some
 
 
 @dataclass(frozen=True)
@@ -123,8 +121,7 @@ def plan_run(
         if stem_key(path.stem) in keys
     ]
     if unused and not images.is_file():
-        listed = ", ".join(unused[:_MOST_NAMED]) + ", ..." * (len(unused) > _MOST_NAMED)
-        notes.append(f"No image for {len(unused)} prompt file{'s' * (len(unused) > 1)}: {listed}")
+        notes.append(f"No image for {len(unused)} prompt file{'s' * (len(unused) > 1)}: {some(unused)}")
     return Plan(jobs, found.clash_messages() + broken, list(dict.fromkeys(notes)))
 
 

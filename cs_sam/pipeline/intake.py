@@ -9,7 +9,7 @@ from woodencube.cs_sam.prompts import Prompt
 from woodencube.dataset.files import file_digest
 from woodencube.dataset.images import image_size, read_image
 from woodencube.dataset.labels import Label, is_unnamed
-from woodencube.dataset.scenes.edits import DRAWN, read_edits
+from woodencube.dataset.scenes.edits import read_edits
 from woodencube.dataset.scenes.recorded import SceneRecord
 from woodencube.dataset.store import Dataset
 from woodencube.geometry.arrays import Rgb
@@ -84,11 +84,11 @@ class Intake:
 
 def _drawn(dataset: Dataset, job: Job) -> Sequence[Label]:
     """The labels that a person has made in a view. The solver looks for parts there."""
-    record = dataset.record(job.stem)
     if job.replaces or not dataset.edited(job.stem):
         return []
+    record = dataset.record(job.stem)
     if record and (record.scene or (record.origin and record.origin.method == "scene")):
-        labels = [label.label() for label in record.labels if label.key and label.key.startswith(DRAWN)]
+        labels = [label.label() for label in record.labels if label.is_drawn]
         return [] if labels and dataset.image_changed(record) else labels
     return dataset.labels(job.stem) or []
 

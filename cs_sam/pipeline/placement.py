@@ -10,7 +10,7 @@ from woodencube.cs_sam.pipeline.batch import Job
 from woodencube.dataset.folders import numbered, stem_key
 from woodencube.dataset.scenes.recorded import SceneRecord
 from woodencube.dataset.store import Dataset
-from woodencube.geometry.errors import WoodenCubeError
+from woodencube.geometry.errors import WoodenCubeError, some
 
 _MOST_NAMED = 3
 
@@ -20,7 +20,7 @@ def place_images(
 ) -> tuple[list[Job], list[str]]:
     """The jobs with their names in the dataset, and remarks. ``replacing`` has patterns for images or scenes."""
     held, incoming = dataset.images().files, {stem_key(job.image.stem) for job in jobs}
-    scene_of = {stem_key(Path(frame.image).stem): name for name, scene in scenes.items() for frame in scene.frames}
+    scene_of = {frame.key: name for name, scene in scenes.items() for frame in scene.frames}
     placed, renamed, unused = [], [], dict.fromkeys(replacing)
     for job in jobs:
         names = job.image.name, job.image.stem, scene_of.get(stem_key(job.image.stem))
@@ -41,7 +41,7 @@ def place_images(
             break
     if unused:
         raise WoodenCubeError(f"--replace {next(iter(unused))}: no image or scene of this run has that name.")
-    listed = ", ".join(renamed[:_MOST_NAMED]) + ", ..." * (len(renamed) > _MOST_NAMED)
+    listed = some(renamed, _MOST_NAMED)
     note = (
         f"The dataset holds other images under the names of {len(renamed)} of these, so both are kept: {listed}. "
         "To replace an image or a scene instead, give --replace NAME."

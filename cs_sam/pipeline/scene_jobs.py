@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from woodencube.cs_sam.pipeline.batch import Job
-from woodencube.dataset.folders import numbered, stem_key
+from woodencube.dataset.folders import image_key, numbered, stem_key
 from woodencube.dataset.scenes.placed import Placed, read_placed
 from woodencube.dataset.scenes.recorded import Frame, SceneRecord, read_scenes
 from woodencube.dataset.store import Dataset
@@ -48,10 +48,10 @@ def plan_scenes(
     held = _HeldScenes({} if in_place else read_scenes(dataset.root / "scenes"), images)
     for name, scene in scenes.items():
         for frame in scene.frames:
-            if (key := _key(frame)) in owners:
+            if (key := frame.key) in owners:
                 raise WoodenCubeError(f"{frame.image} has two poses in {folder}: in scene {owners[key]} and in {name}.")
             owners[key] = name
-        own = {key: left.pop(key) for key in map(_key, scene.frames) if key in left}
+        own = {key: left.pop(key) for key in (frame.key for frame in scene.frames) if key in left}
         if in_place and any(stem_key(job.stem) != key for key, job in own.items()):
             raise WoodenCubeError(
                 f"Scene {name} of {folder} has the poses of other images of these names. "
@@ -62,8 +62,8 @@ def plan_scenes(
             notes.append(f"The dataset has another scene {name}, so this one is {new_name}.")
         by_name, shots = {stem_key(job.stem): job for job in own.values()}, []
         for frame in merged.frames if own else ():
-            there = images.get(_key(frame))
-            if job := by_name.get(_key(frame)) or (Job(there, None, there.name) if there else None):
+            there = images.get(frame.key)
+            if job := by_name.get(frame.key) or (Job(there, None, there.name) if there else None):
                 calibration = merged.calibration_of(frame)
                 shots.append(
                     Shot(job, frame, View(calibration.camera, calibration.base_T_camera(frame.flange_in_base.pose)))
@@ -82,7 +82,7 @@ class _HeldScenes:
 
     def __init__(self, scenes: dict[str, SceneRecord], images: Mapping[str, Path]) -> None:
         self.at_start, self._images, self._taken = scenes, images, {stem_key(name) for name in scenes}
-        self._owners = {_key(frame): name for name, scene in scenes.items() for frame in scene.frames}
+        self._owners = {frame.key: name for name, scene in scenes.items() for frame in scene.frames}
 
     def merge(self, name: str, scene: SceneRecord, jobs: Mapping[str, Job]) -> tuple[str, SceneRecord]:
         """A scene's name and frames in the dataset. ``jobs`` are its images in this run, by their own stem's key."""
@@ -91,17 +91,17 @@ class _HeldScenes:
         if not same and keys == list(jobs) and any(self._owners.get(key) == name for key in keys):
             same = name  # its earlier run had none of these images
         held = self.at_start[same] if same else None
-        others = {_key(frame): frame for frame in held.frames} if held else {}
+        others = {frame.key: frame for frame in held.frames} if held else {}
         frames = {}
         for frame in scene.frames:
-            if job := jobs.get(key := _key(frame)):
+            if job := jobs.get(key := frame.key):
                 image = frame.image if stem_key(job.stem) == key else job.name
             elif key in others or not (key in self._images or key in self._owners):
                 image = frame.image
             else:  # its name is another recording's, and it may be here under a number
                 image = next((e.image for k, e in others.items() if k.rpartition("-")[0] == key), "")
             if image:
-                frames[stem_key(Path(image).stem)] = frame.model_copy(update={"image": image})
+                frames[image_key(image)] = frame.model_copy(update={"image": image})
         retaken = len(jobs) == len(scene.frames) and all(
             job.replaces or stem_key(job.stem) not in self._images for job in jobs.values()
         )
@@ -119,10 +119,6 @@ def _in_other_scene(frame: Frame, old: SceneRecord, new: SceneRecord) -> Frame:
     return (
         frame if own == new.model_dump(include=fields) else frame.model_copy(update={"calibration": Calibration(**own)})
     )
-
-
-def _key(frame: Frame) -> str:
-    return stem_key(Path(frame.image).stem)
 
 
 def viewpoints_of(shots: Sequence[Shot]) -> list[list[Shot]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from woodencube.dataset.exchange.renumbering import Renumbering
-from woodencube.dataset.folders import numbered, stem_key
+from woodencube.dataset.folders import image_key, numbered, stem_key
 from woodencube.dataset.labels import group_number, is_unnamed
 from woodencube.dataset.records import CLASS_ORDER, ClassOrder
 from woodencube.dataset.scenes.action import Action
@@ -83,7 +83,7 @@ class _Join:
         self._labelled, self._held_images = labelled, target.images().files
         self._held = {key: path.stem for key, path in (target.label_files().files | self._held_images).items()}
         self._held_scenes = read_scenes(target.root / "scenes")
-        self._owners = {_key(e.image): name for name, scene in self._held_scenes.items() for e in scene.frames}
+        self._owners = {e.key: name for name, scene in self._held_scenes.items() for e in scene.frames}
         self._taken = {*self._held, *self._owners}
         solutions = (target.files.load(SceneSolution, solution_name(name)) for name in solved_scenes(target.root))
         groups = [group_number(part.name) for solution in solutions if solution for part in solution.parts]
@@ -93,7 +93,7 @@ class _Join:
     def run(self) -> Joined:
         scenes, left = read_scenes(self._source.root / "scenes"), dict(self._stems)
         for name, scene in scenes.items():
-            keys = [key for frame in scene.frames if left.pop(key := _key(frame.image), None)]
+            keys = [key for frame in scene.frames if left.pop(key := frame.key, None)]
             if (stems := self._place(keys)) is not None:
                 self._add_scene(name, scene, stems)
         for key in left:
@@ -166,11 +166,11 @@ class _Join:
         same = (self._owners[key] for stem in stems.values() if (key := stem_key(stem)) in self._owners)
         new_name = next(same, None) or next(each for each in numbered(name) if stem_key(each) not in taken)
         self._done.scenes[name] = new_name
-        absent = (frame.image for frame in scene.frames if _key(frame.image) not in stems)
-        stems = stems | {_key(image): self._free_stem(Path(image).stem) for image in absent}
+        absent = (frame.image for frame in scene.frames if frame.key not in stems)
+        stems = stems | {image_key(image): self._free_stem(Path(image).stem) for image in absent}
 
         def image(old: str) -> str:
-            return stems.get(_key(old), Path(old).stem) + Path(old).suffix
+            return stems.get(image_key(old), Path(old).stem) + Path(old).suffix
 
         frames = [frame.model_copy(update={"image": image(frame.image)}) for frame in scene.frames]
         files.write(f"scenes/{new_name}.json", scene.model_copy(update={"frames": frames}))
@@ -198,10 +198,6 @@ class _Join:
         for path in sorted((source.root / "calibrations").glob("[!.]*.json")):
             if not target.files.exists(name := f"calibrations/{path.name}"):
                 target.files.write(name, path)
-
-
-def _key(image: str) -> str:
-    return stem_key(Path(image).stem)
 
 
 def _lines(review: Review) -> object:

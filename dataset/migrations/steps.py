@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from woodencube.dataset.exchange.formats import dota
-from woodencube.dataset.labels import UNNAMED_DOUBT, Label, exact_corners
+from woodencube.dataset.labels import Label, exact_corners, without_unnamed_doubt
 from woodencube.dataset.reasons import code_of
 
 Data = dict[str, Any]
@@ -59,7 +59,7 @@ def label_record_1_to_2(label: Label, old: Data) -> Data:
     """The doubt of a placeholder is no longer stored, since the class tells it."""
     doubt, reasons = old.get("doubt", 0), old.get("reasons", ())
     if _UNNAMED_IN_1 in reasons:
-        doubt = max(round(1 - (1 - doubt) / (1 - UNNAMED_DOUBT), 6), 0)
+        doubt = without_unnamed_doubt(doubt)
     return {
         "corners": exact_corners(label.quad),
         "name": label.name,

@@ -98,7 +98,7 @@ class Action:
 
 
 @contextmanager
-def acting(dataset: Dataset, request: str = "") -> Iterator[Action]:
-    with dataset.transaction(request):
+def acting(dataset: Dataset) -> Iterator[Action]:
+    with dataset.transaction():
         yield (action := Action(dataset))
         action.store()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woodencube.dataset.records import LabelRecord
-from woodencube.dataset.scenes.edits import DRAWN, Edit, Kind
+from woodencube.dataset.records import DRAWN, LabelRecord
+from woodencube.dataset.scenes.edits import Edit, Kind
 from woodencube.dataset.scenes.image_labels import ImageLabels
 from woodencube.dataset.store import SAME_PX
 from woodencube.geometry.overlap import rotated_iou

@@ -12,7 +12,7 @@ from woodencube.dataset.labels import Corners, exact_corners, is_unnamed
 from woodencube.dataset.reasons import Reason
 from woodencube.dataset.records import History, LabelRecord, UnfittedPlace
 from woodencube.dataset.scenes.anchors import found_at, place_of
-from woodencube.dataset.scenes.edits import Edit, read_edits
+from woodencube.dataset.scenes.edits import RESETS, Edit, read_edits
 from woodencube.dataset.scenes.image_labels import Decided, ImageLabels, with_edits
 from woodencube.dataset.scenes.moving import moved_to
 from woodencube.dataset.scenes.projection import Projection
@@ -68,7 +68,7 @@ class EditedScene:
         spreading = []
         for stem in self._edits:
             live = self._live(stem)
-            cleared = max((place for place, edit in enumerate(live) if edit.kind in ("clear", "blank")), default=-1)
+            cleared = max((place for place, edit in enumerate(live) if edit.kind in RESETS), default=-1)
             dropped = {place_of(edit) for edit in live if edit.kind == "delete" and edit.is_drawn}
             spreading += [
                 (stem, edit)

@@ -17,8 +17,8 @@ Kind = Literal[
 ]  # fmt: skip
 """``clear`` takes back what was decided for this image alone. ``blank`` also leaves it only what is then drawn."""
 
-DRAWN = "drawn"
-"""How the key of a label that a person drew begins."""
+OF_GROUP: tuple[Kind, ...] = ("name-group", "dismiss")
+RESETS: tuple[Kind, ...] = ("clear", "blank")
 
 
 class Edit(BaseModel, frozen=True, extra="forbid"):
@@ -41,12 +41,12 @@ class Edit(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def is_drawn(self) -> bool:
-        return bool(self.label and self.label.key and self.label.key.startswith(DRAWN))
+        return bool(self.label and self.label.is_drawn)
 
     @property
     def spreads(self) -> bool:
         """Whether it is about a part in all its views."""
-        return not self.alone and self.kind in ("add", "move", "name", "delete", "name-group", "dismiss")
+        return not self.alone and self.kind in ("add", "move", "name", "delete", *OF_GROUP)
 
 
 class ImageEdits(Compact):

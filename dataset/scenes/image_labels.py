@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from woodencube.dataset.labels import DOUBTED, is_unnamed
 from woodencube.dataset.reasons import CLASS_REASONS, reason_of
 from woodencube.dataset.records import LabelRecord, UnfittedPlace
-from woodencube.dataset.scenes.edits import Edit
+from woodencube.dataset.scenes.edits import OF_GROUP, RESETS, Edit
 
 
 @dataclass
@@ -44,7 +44,7 @@ def with_edits(
     for edit in edits:
         if edit.label is None:
             reviewed_at = edit.action if edit.kind == "review" else None
-            if edit.kind in ("clear", "blank"):
+            if edit.kind in RESETS:
                 labels, hidden, seen = dict(given), set(given if edit.kind == "blank" else ()), {}
             continue
         subject = subject_of(edit)
@@ -54,7 +54,7 @@ def with_edits(
             reviewed_at = None if edit.alone else reviewed_at
         elif edit.kind == "unaccept":
             seen.pop(subject, None)
-        elif edit.kind not in ("name-group", "dismiss"):
+        elif edit.kind not in OF_GROUP:
             if edit.kind == "accept":
                 seen[subject] = edit.label
             elif edit.kind == "add":

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 
-from woodencube.dataset.label_text import line_of
+from woodencube.dataset.label_text import as_recorded
 from woodencube.dataset.records import ImageRecord, LabelRecord
 from woodencube.dataset.scenes.changes import Reach, edits_between
 from woodencube.dataset.scenes.edited import EditedScene, as_named_now
-from woodencube.dataset.scenes.edits import Edit, Kind, read_edits, write_edits
+from woodencube.dataset.scenes.edits import OF_GROUP, RESETS, Edit, Kind, read_edits, write_edits
 from woodencube.dataset.scenes.image_labels import ImageLabels, with_edits
 from woodencube.dataset.scenes.solutions import SceneSolution
 from woodencube.dataset.store import Dataset, label_name, record_name
@@ -65,7 +65,7 @@ class Labelling:
     def has_own_edits(self, stem: str) -> bool:
         """Whether a person has worked in this image, and not only named its groups."""
         live = (edit.kind for edit in self.edits[stem] if edit.image_digest == self._digests[stem])
-        return [kind for kind in live if kind not in ("name-group", "dismiss")][-1:] not in ([], ["clear"])
+        return [kind for kind in live if kind not in OF_GROUP][-1:] not in ([], ["clear"])
 
     def note_new_classes(self) -> None:
         """The classes in the solution have changed."""
@@ -92,8 +92,7 @@ class Labelling:
         for stem, record in self.records.items():
             if self._is_labelled(stem) and not self.dataset.is_as_written(stem, record):
                 with suppress(WoodenCubeError):
-                    known = {label.line: label for label in record.labels}
-                    labels = [known.get(line_of(e)) or LabelRecord.of(e) for e in self.dataset.file_labels(stem) or ()]
+                    labels = as_recorded(self.dataset.file_labels(stem) or (), record.labels)
                     self.change(stem, ImageLabels(labels), action := action or new_action(), Reach())
 
     def project(self, stem: str, without: int = 0) -> ImageLabels:
@@ -153,7 +152,7 @@ class Labelling:
     def _replace(self, stem: str, edits: list[Edit], differing: Sequence[Edit]) -> None:
         self.edits[stem], self._scene = edits, None
         self._changed.add(stem)
-        everywhere = any(edit.spreads or edit.is_drawn or edit.kind in ("clear", "blank") for edit in differing)
+        everywhere = any(edit.spreads or edit.is_drawn or edit.kind in RESETS for edit in differing)
         self.stale |= self.records.keys() if everywhere else {stem}
 
     def _is_labelled(self, stem: str) -> bool:

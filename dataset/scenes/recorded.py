@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
-from woodencube.dataset.folders import list_files
+from woodencube.dataset.folders import image_key, list_files
 from woodencube.dataset.versioned import Versioned
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.poses import Xyzabc
@@ -25,6 +25,10 @@ class Frame(BaseModel, extra="forbid"):
     clipped_share: FiniteFloat | None = None
     flags: tuple[Literal["blurred", "clipped"], ...] | None = None
     calibration: Calibration | None = None
+
+    @property
+    def key(self) -> str:
+        return image_key(self.image)
 
 
 class Recording(BaseModel, extra="forbid"):

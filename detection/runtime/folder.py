@@ -11,7 +11,6 @@ import numpy as np
 from woodencube.dataset.detections import detection_files, detection_path, write_detections
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import replacing, write_atomic
-from woodencube.dataset.folders import stem_key
 from woodencube.dataset.images import read_image, write_image
 from woodencube.dataset.plots.preview import draw_labels
 from woodencube.dataset.results import FEATURES, GRASPS, LIVE, PREVIEW, ZIP, ResultsFolder
@@ -71,9 +70,7 @@ def write_prompts(detector: Detector, paths: Iterable[Path], folder: Path) -> in
 def recorded_viewpoints(scenes: Path) -> dict[str, Viewpoint]:
     """By the key of each image's stem."""
     return {
-        stem_key(Path(frame.image).stem): Viewpoint(
-            scene.calibration_of(frame), frame.flange_in_base.pose, scene.cube_edge_mm
-        )
+        frame.key: Viewpoint(scene.calibration_of(frame), frame.flange_in_base.pose, scene.cube_edge_mm)
         for scene in read_scenes(scenes).values()
         for frame in scene.frames
     }

@@ -61,8 +61,16 @@ def _parse_text(text: str, path: Path, parse: Callable[[list[str]], T]) -> dict[
 
 
 def format_labels(labels: Iterable[Label], decimals: int = 2) -> str:
-    line = (f"{{:z.{decimals}f}} " * 8 + "{} {}\n").format
-    return "".join(line(*label.quad.ravel().tolist(), quoted(label.name), label.difficulty) for label in labels)
+    return "".join(f"{format_line(e.quad.ravel().tolist(), e.name, e.difficulty, decimals)}\n" for e in labels)
+
+
+def format_line(corners: Iterable[float], name: str, difficulty: int, decimals: int) -> str:
+    return _template(decimals).format(*corners, quoted(name), difficulty)
+
+
+@lru_cache
+def _template(decimals: int) -> str:
+    return f"{{:z.{decimals}f}} " * 8 + "{} {}"
 
 
 def recognise(text: str) -> bool:
