@@ -3,6 +3,9 @@
 A transaction holds its files in memory. To commit, it writes each beside its target under a hidden name, then the
 journal that lists them, and then renames them. Before the journal is there nothing has changed, and once it is there
 whoever next opens the dataset does the renaming, which needs no room on the disk.
+
+Other tools save label files without the lock. What they save during a transaction is never overwritten: before the
+journal is there the transaction is refused, and after that their file is passed over.
 """
 
 import io
@@ -43,19 +46,22 @@ _Name = Annotated[str, AfterValidator(_below_the_root)]
 
 
 class Journal(Versioned):
-    """``meta/.transaction.json``. ``before`` has checksums of the label files as the transaction read them."""
+    """``meta/.transaction.json``. ``before`` has checksums of the label files as the transaction first read them.
+
+    A file that was not there has None.
+    """
 
     request: str = ""
     written: list[_Name]
     removed: list[_Name]
-    before: dict[_Name, int]
+    before: dict[_Name, int | None]
 
 
 class _Shared(threading.local):
     """What one thread's users of one folder share."""
 
     staged: dict[str, Content] | None = None
-    before: dict[str, int]
+    before: dict[str, int | None]
     finished = ""
 
 
@@ -84,14 +90,22 @@ class Files:
     def read(self, name: str) -> bytes | None:
         if (staged := self._state.staged) and name in staged:
             return content.read_bytes() if isinstance(content := staged[name], Path) else content
+        content = self._stored(name)
+        if staged is not None and name.startswith("labelTxt/"):
+            self._state.before.setdefault(name, None if content is None else zlib.crc32(content))
+        return content
+
+    def _stored(self, name: str) -> bytes | None:
         try:
             with open(self._prefix + name, "rb", buffering=0) as file:  # noqa: PTH123, a Path takes longer than the file
-                content = file.read()
+                return file.read()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if staged is not None and name.startswith("labelTxt/"):
-            self._state.before[name] = zlib.crc32(content)
-        return content
+
+    def _saved_since(self, name: str, journal: Journal) -> bool:
+        """Whether a label file holds something other than what the transaction read."""
+        content = self._stored(name) if name in journal.before else None
+        return content is not None and zlib.crc32(content) != journal.before[name]
 
     def load(self, kind: type[T], name: str) -> T | None:
         content = self.read(name)
@@ -142,9 +156,14 @@ class Files:
                 self._stage(name, staged[name], flush=not flush_all)
             if flush_all:
                 os.sync()
+            if saved := next((name for name in before if self._saved_since(name, journal)), None):
+                raise WoodenCubeError(
+                    f"Another program saved {self._prefix}{saved} during this change, which was therefore not made. "
+                    "Try again."
+                )
             if len(staged) > 1:
                 journal.save(self.root / JOURNAL)
-        except (OSError, KeyboardInterrupt):
+        except (OSError, KeyboardInterrupt, WoodenCubeError):
             if not (self.root / JOURNAL).exists():
                 for name in written:
                     with suppress(OSError):
@@ -168,19 +187,21 @@ class Files:
         """Carry out an interrupted transaction. Returns its request."""
         if not (journal := self.load(Journal, JOURNAL)):
             return ""
-        for name, checksum in journal.before.items():
-            content = self.read(name)
-            if content is not None and zlib.crc32(content) != checksum:  # done already, or edited since by a person
-                Path(self._hidden(name)).unlink(missing_ok=True)
-                journal.removed = [each for each in journal.removed if each != name]
         journal.written = [name for name in journal.written if Path(self._hidden(name)).exists()]
         self._carry_out(journal)
         return journal.request
 
     def _carry_out(self, journal: Journal) -> None:
+        def rename(name: str) -> None:
+            if self._saved_since(name, journal):
+                Path(self._hidden(name)).unlink()
+            else:
+                os.replace(self._hidden(name), self._prefix + name)  # noqa: PTH105
+
         for name in journal.removed:
-            (self.root / name).unlink(missing_ok=True)
-        _each(lambda name: os.replace(self._hidden(name), self._prefix + name), journal.written)  # noqa: PTH105
+            if not self._saved_since(name, journal):
+                (self.root / name).unlink(missing_ok=True)
+        _each(rename, journal.written)
         (self.root / JOURNAL).unlink(missing_ok=True)
 
     def _hidden(self, name: str) -> str:
