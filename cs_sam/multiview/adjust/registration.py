@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from woodencube.cs_sam.multiview.adjust.bundle import Rig, adjust
+from woodencube.cs_sam.multiview.adjust.bundle import HELD, Rig, adjust
 from woodencube.cs_sam.multiview.adjust.landmarks import MOST_POSE_ERROR_RAD, Landmarks
 from woodencube.cs_sam.multiview.adjust.tracks import TERMS, Track, centres_of, link, move_tracks, tangents_block
 from woodencube.cs_sam.multiview.adjust.workplane import likeliest_plane, move_workplane
@@ -28,7 +28,10 @@ def register_by_texture(rig: Rig, matches: Landmarks, views: int) -> Landmarks |
     if _tied(rig, matches).sum() <= views / 2:
         return None
     before = rig.state
+    # Free points say nothing of the workplane, so it would drift with them.
+    prior, errors, rig.plane_prior, rig.plane_errors = rig.plane_prior, rig.plane_errors, rig.plane, np.full(3, HELD)
     residuals = adjust(rig, [matches.block(rig)], rounds=7, lenience=_MATCH_LENIENCE).residuals[0]
+    rig.plane_prior, rig.plane_errors = prior, errors
     fitting = np.abs(residuals).reshape(-1, 2).max(axis=1) < _MOST_RESIDUAL
     tied = _tied(rig, matches := matches.only(fitting))
     if fitting.mean() < _LEAST_TRUE_MATCHES or tied.sum() <= views / 2:
