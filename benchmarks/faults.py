@@ -1,5 +1,5 @@
 """Kill each command that writes, fill the disk under it, and run it twice at once. A rerun must then end as an
-unbroken run does, and no file that was there may be gone.
+unbroken run does, and no file that was there may be gone, but for the labels of an image that has been replaced.
 
 It mounts a small disk of its own, so start it as:  unshare -rm python benchmarks/faults.py
 """
@@ -88,7 +88,7 @@ class Trials:
 
     def __init__(self, line: str, before: Path, disk: Path) -> None:
         self.line, self._before, self.work = line, before, disk / "work"
-        self._held = set(state(before, line))
+        self._first = state(before, line)
         self._afresh()
         first_used, process, changes_s = shutil.disk_usage(disk).used, self._start(), []
         used = first_used
@@ -102,7 +102,7 @@ class Trials:
             state(self.work, line),
             shutil.copytree(self.work, before.with_name(f"{before.name}+")),
         )
-        self._held &= self._whole.keys()  # an undo removes files
+        self._held = self._first.keys() & self._whole.keys()  # an undo removes files
 
     def kill(self, share: float) -> bool:
         """At that share of the time from its first write to its last. Returns whether work was left."""
@@ -138,7 +138,10 @@ class Trials:
         self._recover("two at once", rerun=False)
 
     def _recover(self, cause: str, rerun: bool) -> None:
-        if lost := self._held - state(self.work, self.line).keys():
+        now = state(self.work, self.line)
+        replaced = (Path(name) for name in now if "/images/" in name and now[name] != self._first.get(name, now[name]))
+        outdated = {f"{each.parent.parent}/labelTxt/{each.stem}.txt" for each in replaced}
+        if lost := self._held - now.keys() - outdated:
             sys.exit(f"LOST after {cause}: {sorted(lost)}")
         if rerun:
             self._must_succeed(self._start())
