@@ -43,8 +43,8 @@ class Prism:
     quality: float = 0
     edge_score: float = 0
     """How much of its edge a view usually shows."""
-    confirmed: bool = False
-    """Whether SAM has outlined it in several views, each by itself."""
+    confirmations: int = 0
+    """In how many views beyond the first SAM has outlined it, in each by itself."""
 
     @classmethod
     def cube(cls, edge_mm: float, x_mm: float = 0, y_mm: float = 0, yaw_rad: float = 0) -> "Prism":

@@ -163,3 +163,19 @@ def test_poses_that_tell_no_heights_are_refused_before_an_image_is_read(tmp_path
     viewpoints = [Viewpoint(View(camera, pose), pytest.fail, ["a"]) for pose in changed]
     with pytest.raises(UnsolvedScene, match=cause):
         solve(viewpoints, pytest.fail, cube_edge_mm=None, board_z_mm=None, placed=())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "table_colour"), [(105, (215, 215, 210)), (200, None)])
+def test_thin_metal_of_the_tables_own_colour_is_found_or_reported_and_its_holes_are_no_parts(
+    solved, seed, table_colour
+):
+    scene = mixed_scene(seed, 12, 6, table_colour=table_colour, markings=2)
+    _, solution = solved(scene, orbit_poses(seed, 8, (0, 35)), **NOISE)
+    places_mm = [each.top_centre_mm for each in solution.parts] + [(e.x_mm, e.y_mm, e.z_mm) for e in solution.unfitted]
+    gaps_mm = np.linalg.norm(
+        solution.to_base(np.array(places_mm))[:, None, :2] - [e.top[:, :2].mean(axis=0) for e in scene.blocks], axis=2
+    )
+    assert len(solution.unfitted) <= 1
+    assert sorted(gaps_mm.argmin(axis=1)) == list(range(len(scene.blocks)))
+    assert gaps_mm.min(axis=1).max() < 10

@@ -104,3 +104,9 @@ def test_a_tee_gives_way_to_two_equal_parts_unless_there_are_other_tees():
 def test_a_shape_that_was_only_tried_does_not_take_in_a_plain_part_and_the_table_beside_it():
     (kept,) = select([plate(0, 0, 65, 50, 0.95), plate(17.5, 0, 100, 50, 0.7, rigid=True)])
     assert kept.box[2] == pytest.approx(65)
+
+
+def test_an_outline_that_takes_in_the_base_of_a_neighbour_does_not_carry_it():
+    tile, tall = plate(0, 0, 40, 40), replace(plate(35, 20, 30, 60), top_mm=25)
+    chosen = select([joined(tile.polygon, tall.polygon), tile, tall])
+    assert sorted((round(each.area_mm2), each.base_mm) for each in chosen) == [(1600, 0), (1800, 0)]

@@ -31,7 +31,8 @@ _TAIL = 2.5  # standard deviations, beyond which a measurement counts less and l
 _MOST_SQUARE_MEDIANS = 4  # what one view's squared error counts at most, so that a wrong pose does not decide
 LEAST_RAY_DESCENT = 1e-2  # a ray that is level or rises is taken to fall this much, so that it meets the table
 
-Free = Literal["all", "views", "nothing"]
+Free = Literal["all", "cameras", "views", "nothing"]
+"""The cameras are the views and the mount. Points of unknown height say nothing of the workplane, so it would drift."""
 
 
 @dataclass(eq=False)
@@ -177,8 +178,8 @@ def adjust(
     common = np.append(rig.mount_errors, rig.plane_errors)
     errors = np.concatenate([*(block.errors for block in blocks), np.tile(rig.pose_errors, len(moved)), common])
     state = np.concatenate([np.zeros(count), rig.own[moved].ravel(), rig.mount, rig.plane])
-    free = "views" if free == "all" and rig.settled else free
-    held = slice({"all": len(state), "views": -9, "nothing": count}[free], None)
+    free = "views" if free != "nothing" and rig.settled else free
+    held = slice({"all": len(state), "cameras": -3, "views": -9, "nothing": count}[free], None)
     means[held], errors[held] = state[held], HELD
     for tolerance in np.append(np.geomspace(lenience, 1, rounds - 1), 1):
         poses = np.array([rig.pose(index) for index in moved])[slot]
@@ -212,8 +213,10 @@ def adjust(
         state = state - system.solve(jacobian.T @ (residuals * roots) + priors * (state - means))
         if free != "nothing":
             rig.own[moved] = state[count:-9].reshape(-1, 6)
+        if free in ("all", "cameras"):
+            rig.mount = state[-9:-3]
         if free == "all":
-            rig.mount, rig.plane = state[-9:-3], state[-3:]
+            rig.plane = state[-3:]
     if free != "nothing":
         rig.place_images()
     changes = np.split(state[:count], np.cumsum([len(block.means) for block in blocks])[:-1])

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
-from woodencube.cs_sam.multiview.adjust.bundle import HELD, Rig, adjust
+from woodencube.cs_sam.multiview.adjust.bundle import Rig, adjust
 from woodencube.cs_sam.multiview.adjust.landmarks import MOST_POSE_ERROR_RAD, Landmarks
 from woodencube.cs_sam.multiview.adjust.tracks import TERMS, Track, centres_of, link, move_tracks, tangents_block
 from woodencube.cs_sam.multiview.adjust.workplane import likeliest_plane, move_workplane
@@ -12,7 +13,7 @@ from woodencube.cs_sam.multiview.find.silhouettes import Silhouette
 
 _MOST_RESIDUAL = 3.0  # standard deviations
 _LEAST_TRUE_MATCHES = 0.7  # with fewer, the features are the repeated corners of plain parts
-_LEAST_MATCHES = 10  # in a view
+_LEAST_MATCHES, _LEAST_SHARED = 10, 3  # in a view, and between two
 _LEAST_TRACKED_QUALITY = 0.55  # of a silhouette; a vaguer one has no exact middle
 _CLOSE_RAD = 0.007  # between the rays of one thing, with good poses
 _CLEARLY_MORE = 1.25  # times the tracks' support, for a change of the rig to be kept
@@ -28,10 +29,7 @@ def register_by_texture(rig: Rig, matches: Landmarks, views: int) -> Landmarks |
     if _tied(rig, matches).sum() <= views / 2:
         return None
     before = rig.state
-    # Free points say nothing of the workplane, so it would drift with them.
-    prior, errors, rig.plane_prior, rig.plane_errors = rig.plane_prior, rig.plane_errors, rig.plane, np.full(3, HELD)
-    residuals = adjust(rig, [matches.block(rig)], rounds=7, lenience=_MATCH_LENIENCE).residuals[0]
-    rig.plane_prior, rig.plane_errors = prior, errors
+    residuals = adjust(rig, [matches.block(rig)], rounds=7, lenience=_MATCH_LENIENCE, free="cameras").residuals[0]
     fitting = np.abs(residuals).reshape(-1, 2).max(axis=1) < _MOST_RESIDUAL
     tied = _tied(rig, matches := matches.only(fitting))
     if fitting.mean() < _LEAST_TRUE_MATCHES or tied.sum() <= views / 2:
@@ -47,7 +45,7 @@ def register_by_silhouettes(rig: Rig, silhouettes: Sequence[Silhouette], *, regi
     crisp = [each for each in silhouettes if each.quality > _LEAST_TRACKED_QUALITY]
     tracks, before = link(crisp, _CLOSE_RAD), rig.state
     if not registered and (loose := link(crisp, MOST_POSE_ERROR_RAD / 3)):
-        adjust(rig, [centres_of(loose).block(rig)], rounds=6, lenience=_LOOSE_LENIENCE)
+        adjust(rig, [centres_of(loose).block(rig)], rounds=6, lenience=_LOOSE_LENIENCE, free="cameras")
         if _support(closer := link(crisp, _CLOSE_RAD)) > _CLEARLY_MORE * _support(tracks):
             tracks = closer
         else:
@@ -55,11 +53,11 @@ def register_by_silhouettes(rig: Rig, silhouettes: Sequence[Silhouette], *, regi
     if not tracks:
         return []
     if not registered:
-        adjust(rig, [centres_of(tracks).block(rig)], lenience=3)
+        adjust(rig, [centres_of(tracks).block(rig)], lenience=3, free="cameras")
     centres_mm = centres_of(tracks).triangulated(rig)[0]
     for track, (_, _, z_mm) in zip(tracks, centres_mm, strict=True):
         track.base_mm, track.top_mm = z_mm - track.size_mm / 4, z_mm + track.size_mm / 4
-    fit = adjust(rig, [tangents_block(tracks)], lenience=5, free="nothing" if registered else "all")
+    fit = adjust(rig, [tangents_block(tracks)], lenience=5, free="nothing" if registered else "cameras")
     move_tracks(tracks, fit.changes[0])
     residuals = np.split(
         np.abs(fit.residuals[0]), np.cumsum([(TERMS - 2) * len(each.silhouettes) for each in tracks])[:-1]
@@ -82,7 +80,12 @@ def register_by_silhouettes(rig: Rig, silhouettes: Sequence[Silhouette], *, regi
 
 
 def _tied(rig: Rig, matches: Landmarks) -> np.ndarray:
-    return np.bincount(matches.view, minlength=len(rig.views)) >= _LEAST_MATCHES
+    """The largest set of views that their matches join. Sets with nothing in common each fit any error of the mount."""
+    shows = np.zeros((len(rig.views), matches.point.max(initial=0) + 1))
+    shows[matches.view, matches.point] = 1
+    shows *= (ample := shows.sum(axis=1) >= _LEAST_MATCHES)[:, None]
+    _, sets = connected_components(shows @ shows.T >= _LEAST_SHARED)
+    return np.asarray(ample & (sets == np.bincount(sets, ample).argmax()))
 
 
 def _support(tracks: Sequence[Track]) -> float:

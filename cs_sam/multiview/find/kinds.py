@@ -17,6 +17,7 @@ _MOST_LEVELS, _MOST_IN_A_BLOCK = 3, 60  # of a stack, and parts that stand flush
 _SAME_SIDE, _SAME_TOP = 0.09, 0.18  # of a side, and of a height
 _COMMON = 5  # members
 _RIM_KINDS, _ROUNDS = 2, 3  # the commonest kinds that are looked for on the rim, and rounds of the search
+_FAINT_KINDS, _FAINT_EDGES = 3, 0.4  # how many faint kinds are looked for everywhere, and their least edge score
 _SAME_RIM_TOP_FACTOR = 1.2  # times the tolerance of a height, which few views tell less well
 _FEW_VIEWS = 0.5  # the share of the key views that hold a top whole, up to which it is seen by few
 _PIECE_AREA = 0.85  # of the common kind's area; what is smaller may be a piece of one
@@ -42,7 +43,7 @@ def find_more(reconstruction: Reconstruction) -> None:
     """Look for each kind wherever something of its height is unexplained, or may be several of it or a piece of it.
 
     The commonest are also looked for on the rim, where too few views see the table for new shapes to be fitted, and the
-    first of them everywhere.
+    first of them everywhere. So are those that show faintly, since their other members are easily missed.
     """
     tried: list[Prism] = []
     for round_ in range(_ROUNDS):
@@ -66,6 +67,8 @@ def find_more(reconstruction: Reconstruction) -> None:
                         kind[0].height_mm,
                         reconstruction.rim | reconstruction.region if not rank else reconstruction.rim,
                     )
+        if not round_:
+            _propose_faint(reconstruction, kinds)
         if not reconstruction.settle():
             return
 
@@ -88,6 +91,13 @@ def set_pieces_aside(reconstruction: Reconstruction) -> None:
             reconstruction.weak_candidates.append(each)
 
 
+def _propose_faint(reconstruction: Reconstruction, kinds: Sequence[Sequence[Prism]]) -> None:
+    """Not on their own members, where each would confirm itself."""
+    faint = [e for e in kinds if not (is_sure(e[0]) or e[0].edge_mm) and e[0].edge_score > _FAINT_EDGES]
+    for kind in faint[:_FAINT_KINDS]:
+        reconstruction.match(kind[0], kind[0].height_mm, reconstruction.region | reconstruction.rim, besides=kind)
+
+
 def _tiles(piece: Prism, whole: Prism) -> bool:
     """Whether a prism may be several of a commoner kind that stand flush. Then it is no shape to look for."""
     counts = np.sort(whole.box[2:4]) / np.sort(piece.box[2:4])
@@ -105,7 +115,7 @@ def _propose(
     searching: bool,
 ) -> None:
     height_mm = kind[0].height_mm
-    shape = replace(kind[0], base_mm=level * height_mm, top_mm=(level + 1) * height_mm, rigid=True)
+    shape = replace(kind[0], base_mm=level * height_mm, top_mm=(level + 1) * height_mm, rigid=True, confirmations=0)
     open_ = [
         each
         for each in loose
@@ -164,4 +174,4 @@ def _beside(member: Prism, shape: Prism) -> list[Prism]:
     if abs(member.top_mm - shape.top_mm) > shape.height_mm / 2 or len(member.corners) > 4:
         return []
     reaches_mm = ((member.middles - member.box[:2]) * member.normals).sum(axis=1, keepdims=True) + member.chamfer_mm
-    return [replace(member.moved(each), rigid=True) for each in 2 * reaches_mm * member.normals]
+    return [replace(member.moved(each), rigid=True, confirmations=0) for each in 2 * reaches_mm * member.normals]

@@ -11,7 +11,6 @@ import shapely
 from woodencube.cs_sam.multiview.find.confirmation import standing_silhouettes
 from woodencube.cs_sam.multiview.find.mask_generator import MaskGenerator
 from woodencube.cs_sam.multiview.find.reconstruction import CRISP, LEAST_HEIGHT_MM, Reconstruction
-from woodencube.cs_sam.multiview.find.selection import same_height
 from woodencube.cs_sam.multiview.find.silhouettes import Silhouette, colours_in
 from woodencube.cs_sam.multiview.fit.snapping import views_of
 from woodencube.cs_sam.multiview.posed import PosedImage
@@ -99,7 +98,7 @@ def _places(reconstruction: Reconstruction) -> Iterator[Place]:
 
 
 def _outlined_twice(reconstruction: Reconstruction) -> Iterator[Place]:
-    """What SAM has outlined at one place and one height in two views, although it is like no part that was found."""
+    """What SAM has outlined at one place above the table in two views, although it is like no part that was found."""
     places = [
         Place(shapely.MultiPoint(each.image.back_project(each.points_px, top_mm)).convex_hull, top_mm, each.image)
         for each, top_mm in standing_silhouettes(reconstruction)
@@ -108,7 +107,6 @@ def _outlined_twice(reconstruction: Reconstruction) -> Iterator[Place]:
     for larger, smaller in combinations(sorted(places, key=lambda each: -each.outline.area), 2):
         if (
             larger.seen_in is not smaller.seen_in
-            and same_height(larger.z_mm, smaller.z_mm)
             and (larger.outline & smaller.outline).area > _SAME_PLACE * larger.outline.area
             and shapely.intersects(larger.outline, [reconstruction.rim, reconstruction.region]).any()
         ):

@@ -97,7 +97,7 @@ class Reconstruction:
 
     def propose(self, silhouettes: Sequence[Silhouette], hints_mm: dict[Silhouette, float] | None = None) -> None:
         """``hints_mm`` has the heights that are known from elsewhere."""
-        heights, hints_mm = self._heights, hints_mm or {}
+        hints_mm = hints_mm or {}
         known_mm = [kind[0].top_mm for kind in kinds_of(self.prisms) if len(kind) > 1][:2]
         known_mm += [self.edge_mm] if self.edge_mm else []
         silhouettes = [each for each in silhouettes if each.image in self.images]
@@ -114,14 +114,12 @@ class Reconstruction:
             flat = tops_mm and max(tops_mm) < LEAST_HEIGHT_MM
             if each.cut or (flat and each.quality < CRISP):
                 continue
-            for prism in prisms_from(
-                each,
-                [LEAST_HEIGHT_MM] if flat else [z for z in tops_mm if z > -1] + known_mm,
-                self.images,
-                heights,
-                self._slack,
-            ):
+            for prism in self.fits_of(each, [LEAST_HEIGHT_MM] if flat else [z for z in tops_mm if z > -1] + known_mm):
                 self.add_candidate(prism)
+
+    def fits_of(self, silhouette: Silhouette, tops_mm: Sequence[float]) -> list[Prism]:
+        """At the best of these heights, the best first."""
+        return prisms_from(silhouette, tops_mm, self.images, self._heights, self._slack)
 
     def propose_raised(self) -> None:
         """Also what stands on parts with a grain, which SAM takes for one with them if it is of the same wood."""
@@ -162,9 +160,10 @@ class Reconstruction:
         self.add_candidate(found := snapped(prism, self.images, self._heights, self._slack))
         return found
 
-    def match(self, shape: Prism, top_mm: float, region: shapely.Geometry) -> None:
-        """Propose more of a shape, at one height."""
-        sure = self.sure + [each for each in self._candidates if is_sure(each) and each.edge_mm]
+    def match(self, shape: Prism, top_mm: float, region: shapely.Geometry, besides: Sequence[Prism] = ()) -> None:
+        """Propose more of a shape, at one height. None lies on a sure one, or on one of ``besides``."""
+        shape = replace(shape, confirmations=0)
+        sure = [*besides, *self.sure, *(each for each in self._candidates if is_sure(each) and each.edge_mm)]
         higher = [each for each in sure if each.top_mm > top_mm + shape.height_mm / 2]
         # A larger prism may turn out to be several of these, and a smaller one a mark on one of them.
         peers = [each for each in sure if abs(each.top_mm - top_mm) < shape.height_mm / 2]

@@ -8,7 +8,7 @@ import numpy as np
 
 from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
 from woodencube.cs_sam.multiview.adjust.orienting import orient
-from woodencube.cs_sam.multiview.find.confirmation import propose_confirmed
+from woodencube.cs_sam.multiview.find.confirmation import drop_holes, propose_confirmed
 from woodencube.cs_sam.multiview.find.hints import placed_in, propose_placed, propose_prompted
 from woodencube.cs_sam.multiview.find.key_views import Coverage
 from woodencube.cs_sam.multiview.find.kinds import find_more, set_pieces_aside
@@ -135,10 +135,14 @@ def _reconstruct(
     reconstruction.split()
     find_more(reconstruction)
     segment_leftovers(reconstruction, generator)
+    propose_confirmed(reconstruction)
+    if reconstruction.settle():
+        find_more(reconstruction)
     reconstruction.split()  # what was proposed since may have joined the pieces again
     reconstruction.admit(images)
     share_shapes(reconstruction)
     set_pieces_aside(reconstruction)
+    drop_holes(reconstruction)
     return reconstruction, generator
 
 

@@ -32,7 +32,7 @@ _MOST_OF = 0.55  # of an outline: more than one half of a block
 _BETTER, _FAR_BETTER = 0.05, 0.18  # leads in the selection score; the first does for a shape that is found elsewhere
 _SAME_LEVEL = 0.75  # of the higher top; a lower one is a part under it, and no other fit of it
 _BESIDE_FACTOR = 3  # times the greatest overlap, if only the rims meet, as those of thin parts do
-_MOST_SHARED_RIM = 0.4  # of an outline, that may run along that of a thin part under it
+_MOST_SHARED_RIM = 0.4  # of an outline, that may run along that of such a part under it
 _TWO_CUBES = 1.5  # of the edge: between the heights of one cube and of two
 _HEIGHT_DISCOUNT = 3  # heights are less exact than sides, so they count this many times less
 
@@ -69,12 +69,14 @@ def select(candidates: Sequence[Prism], least: float = LEAST_QUALITY) -> list[Pr
     beside &= shared < _BESIDE_FACTOR * _MOST_OVERLAP * np.minimum(areas[upper], areas[lower])
     least_mm = np.maximum(LEAST_STEP_MM + _SAME_HEIGHT[1] * tops_mm[lower], _STATED_STEP * edges_mm[upper])
     stacked = (tops_mm[upper] - tops_mm[lower] > least_mm) & (shared < _MOST_COVERED * areas[lower])
-    # The outline of something thin easily takes in the base of a neighbour, and then seems to carry it.
-    thin = stacked & (tops_mm[lower] < _THIN_MM)
-    rims = shapely.buffer(shapely.boundary(polygons[lower[thin]]), _RIM_MM, quad_segs=1)
-    stacked[thin] = shapely.length(
-        shapely.intersection(shapely.boundary(polygons[upper[thin]]), rims)
-    ) < _MOST_SHARED_RIM * shapely.length(polygons[upper[thin]])
+    # An outline easily takes in the base of a neighbour, and then seems to carry it. So one that is thin, or has many
+    # sides and no peer, must not follow the rim of what it carries.
+    irregular = np.array([len(each.corners) > 4 for each in prisms]) & (shape_prior == 0)
+    suspect = stacked & ((tops_mm[lower] < _THIN_MM) | irregular[lower])
+    rims = shapely.buffer(shapely.boundary(polygons[lower[suspect]]), _RIM_MM, quad_segs=1)
+    stacked[suspect] = shapely.length(
+        shapely.intersection(shapely.boundary(polygons[upper[suspect]]), rims)
+    ) < _MOST_SHARED_RIM * shapely.length(polygons[upper[suspect]])
     rivals = ~beside & ~stacked & ~beaten[upper] & ~beaten[lower]
     weights = areas**_AREA_POWER * np.interp(scores, *_WORTHS) * (1 + _PRIOR_BONUS * shape_prior)
     return rested([prisms[index] for index in best_packing(weights, upper[rivals], lower[rivals]) if not beaten[index]])

@@ -45,6 +45,7 @@ class PhotoConsistency:
     values: Floats
     trust: float
     """From 0 to 1. It is 0 on a plain top."""
+    on_grain: bool
 
     @classmethod
     def round(cls, prism: Prism, images: Sequence[PosedImage]) -> "PhotoConsistency":
@@ -62,7 +63,7 @@ class PhotoConsistency:
         inside = cv2.erode(grid.drawn([prism.corners]).view(np.uint8), np.ones((7, 7), np.uint8))
         level = max(cv2.mean(gains, inside)[0], 0)
         values = np.asarray((gains - _ZERO_LEVEL * level) / max(level, _FAINT), np.float32)
-        return cls(grid, values, float(np.interp(level, _TRUSTED, (0, 1))))
+        return cls(grid, values, float(np.interp(level, _TRUSTED, (0, 1))), images[0].on_grain)
 
     def across(self, prism: Prism, outwards_mm: Floats) -> Floats:
         """The mean along each side, when it is moved outwards by each distance: (sides, distances)."""

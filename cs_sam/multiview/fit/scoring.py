@@ -18,11 +18,12 @@ _EVEN = 0.6  # of the best view's edge score, that the poorer views have of a tr
 _BY_BASE = (0.1, 0.35), (0.75, 1)  # by the score of its base's edge: what floats is a chance meeting of edges
 _OPEN, _OPEN_PIECES, _CLOSED = 0.4, 3, 0.6  # what an open stretch costs, its length, and the edge score that closes it
 _MOST_UNSEEN = 0.36, 0.45  # by which texture alone can raise the quality: of any outline, and of a known shape
+_ON_PLAIN_TABLE = 0.5  # of that: edges show well there, and what seems to be texture may be a reflection
 _FEW_VIEWS, _SHARP_PX, _BY_EDGES_ALONE = 2.5, 0.7, 0.82  # in so few views this sharp, edges alone give this share
 _OVERHANG = 0.3  # of its quality, that a known shape loses by reaching past its top
 _FAINTEST = 0.5, 0.38  # its weight, for any outline and for a known shape
 _STANDING = 0.15  # what it is worth that the texture shows something at that height, whatever its outline
-_CONFIRMED = 0.3  # the share of its doubt that an outline loses if SAM draws it in several views
+_CONFIRMED = 0, 0.3, 0.45  # the share of its doubt that an outline loses if SAM draws it in one, two or more views
 _MOST_SLENDER = 6  # times its width, that a part is high
 _SEEN_SIDE = 0.2  # of what one view gives a side of that length on average; with less, the side is not judged
 _BASE_PRIOR_WEIGHT = 0.1  # of the top's weight
@@ -78,13 +79,14 @@ def with_scores(prism: Prism, profiles: Profiles, consistency: PhotoConsistency,
         outline *= 1 - _OPEN * _openness(prism, profiles, consistency, steps)
     outline *= evenness * np.interp(max(base, consistency.trust), *_BY_BASE)
     quality = views * (outline + _STANDING * consistency.trust * (1 - outline))
-    quality += _CONFIRMED * prism.confirmed * (1 - quality)
+    quality += np.interp(prism.confirmations, range(3), _CONFIRMED) * (1 - quality)
     edge_score = float(ranked[len(ranked) // 2])
     if prism.edge_mm and profiles.shown.sum() < _FEW_VIEWS and profiles.error_steps.max() < _SHARP_PX:
         quality = max(
             quality, _BY_EDGES_ALONE * views * edge_score
         )  # no texture can vouch for a side that does not show
-    return replace(prism, quality=min(float(quality), edge_score + _MOST_UNSEEN[prism.rigid]), edge_score=edge_score)
+    unseen = _MOST_UNSEEN[prism.rigid] * (1 if consistency.on_grain or prism.confirmations else _ON_PLAIN_TABLE)
+    return replace(prism, quality=min(float(quality), edge_score + unseen), edge_score=edge_score)
 
 
 def _openness(prism: Prism, profiles: Profiles, consistency: PhotoConsistency, steps: Floats | float) -> float:
