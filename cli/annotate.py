@@ -71,6 +71,11 @@ for command in (review, name, undo):
     show_default=True,
     help="Fit a cube's top face, a tight rectangle, or whichever the evidence favours.",
 )
+@click.option(
+    "--enclosing-prompts",
+    is_flag=True,
+    help="Each prompt is the horizontal box round an oriented one, so its sides tell that box's corners.",
+)
 @sam_option
 @device_option
 @click.option("--preview", is_flag=True, help="Also draw the labels, and a contact sheet with the worst first.")

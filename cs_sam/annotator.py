@@ -1,5 +1,6 @@
 """Prompts in, labels out, on arrays."""
 
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,7 @@ from woodencube.cs_sam.settings import DEFAULT_MODEL, Method, Settings, Shape
 from woodencube.dataset.images import as_rgb
 from woodencube.dataset.labels import Label
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.boxes import box_to_quad, canonical_quad, envelope, image_xyxy
+from woodencube.geometry.boxes import canonical_quad, envelope, image_xyxy
 from woodencube.geometry.errors import WoodenCubeError
 
 if TYPE_CHECKING:
@@ -37,27 +38,35 @@ class Annotator:
         shape: Shape = "auto",
         model: str | Path = DEFAULT_MODEL,
         device: str | None = None,
+        enclosing_prompts: bool = False,
     ) -> None:
-        self.settings = Settings(method, shape, model, device)
+        self.settings = Settings(method, shape, model, device, enclosing_prompts)
+        self._loading = threading.Lock()
 
     @cached_property
     def weights(self) -> Path:
         return locate(self.settings.model)
 
-    @cached_property
+    @property
     def segmenter(self) -> "Segmenter":
+        with self._loading:
+            return self._segmenter
+
+    @cached_property
+    def _segmenter(self) -> "Segmenter":
         from woodencube.cs_sam.sam.segmenter import Segmenter
 
         return Segmenter(self.weights, _INPUT_PX[self.settings.method], self.settings.device)
 
-    def label(self, image: np.ndarray, prompts: Sequence[Prompt]) -> list[Label]:
+    def label(self, image: np.ndarray, prompts: Sequence[Prompt], *, focal_px: float | None = None) -> list[Label]:
         """One label for each prompt, in order. The image is 8- or 16-bit grey, RGB or RGBA.
 
-        Give all of an image's prompts in one call: its objects inform each other.
+        Give all of an image's prompts in one call: its objects inform each other. Without ``focal_px``, the focal
+        length is estimated.
         """
-        return labels_of(self.fit(image, prompts), image.shape)
+        return labels_of(self.fit(image, prompts, focal_px=focal_px), image.shape)
 
-    def fit(self, image: np.ndarray, prompts: Sequence[Prompt]) -> list[Fit]:
+    def fit(self, image: np.ndarray, prompts: Sequence[Prompt], *, focal_px: float | None = None) -> list[Fit]:
         """Like :meth:`label`, but returns each step: the mask, its hull and the box."""
         rgb = as_rgb(image)
         for number, prompt in enumerate(prompts, start=1):
@@ -69,7 +78,8 @@ class Annotator:
             return []
         if self.settings.method == "paper":
             return fit_paper(rgb, prompts, self._whole_image_masks(rgb, prompts))
-        return fit_ours(rgb, prompts, self._zoomed_masks(rgb, prompts), self.settings.shape)
+        masks, settings = self._zoomed_masks(rgb, prompts), self.settings
+        return fit_ours(rgb, prompts, masks, settings.shape, focal_px=focal_px, enclosing=settings.enclosing_prompts)
 
     def _whole_image_masks(self, image: Rgb, prompts: Sequence[Prompt]) -> list[Mask]:
         if not prompts:
@@ -103,7 +113,7 @@ def extent_of(prompt: Prompt, coarse_mask: Mask | None, image: Rgb) -> Floats:
 
 
 def _label(fit: Fit, doubt: float, reasons: tuple[str, ...], image_shape: tuple[int, ...]) -> Label:
-    quad = canonical_quad(box_to_quad(fit.box))
+    quad = canonical_quad(fit.quad)
     cut = fit.block is not None and bool(((quad < 0) | (quad > image_shape[1::-1])).any())
     return Label(
         quad,

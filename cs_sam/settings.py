@@ -20,6 +20,8 @@ class Settings:
     shape: Shape = "auto"
     model: str | Path = DEFAULT_MODEL
     device: str | None = None
+    enclosing_prompts: bool = False
+    """Whether each prompt is the horizontal box round an oriented one, as those made from DOTA's labels are."""
 
     def __post_init__(self) -> None:
         for name, value, choices in (("method", self.method, Method), ("shape", self.shape, Shape)):

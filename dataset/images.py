@@ -1,13 +1,15 @@
 """The one way in which images are read and written."""
 
+import math
 import struct
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
-from PIL.ExifTags import Base
+from PIL.ExifTags import IFD, Base
 
 from woodencube.dataset.files import write_atomic
 from woodencube.dataset.folders import Listing, list_files
@@ -16,6 +18,7 @@ from woodencube.geometry.errors import WoodenCubeError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff"})
 MAX_SIDE_PX = 32_000
+_FILM_DIAGONAL_MM, _FOCAL_RANGE_MM = 43.27, (10, 300)  # of 35 mm film, and the lenses that are believed
 
 # Image.open would refuse DOTA's largest images, and its limit can only be lifted for the whole process.
 _HEADERS = (
@@ -72,6 +75,27 @@ def image_header(path: Path) -> tuple[int, int, int]:
             exif.load(image.info["exif"])
             orientation = exif.get(Base.Orientation)
     return width, height, orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
+
+
+def exif_of(path: Path) -> dict[int, Any]:
+    """The tags that the camera wrote about the exposure. Damaged ones count as none."""
+    for header in _HEADERS:
+        with suppress(SyntaxError, OSError, ValueError, TypeError, struct.error), path.open("rb") as file:
+            # The base class's method reads the header alone, where a PNG's own would decode the image.
+            return dict(Image.Image.getexif(header(file)).get_ifd(IFD.Exif))
+    return {}
+
+
+def focal_length_px(path: Path) -> float | None:
+    """From the EXIF data, unless the image has been cropped to another shape since."""
+    exif, size = exif_of(path), sorted(image_size(path))
+    focal_mm, *taken = (exif.get(e) for e in (Base.FocalLengthIn35mmFilm, Base.ExifImageWidth, Base.ExifImageHeight))
+    if not isinstance(focal_mm, int) or not _FOCAL_RANGE_MM[0] <= focal_mm <= _FOCAL_RANGE_MM[1]:
+        return None
+    sides = sorted(each for each in taken if isinstance(each, int) and each > 0)
+    if len(sides) == 2 and not math.isclose(sides[0] / sides[1], size[0] / size[1], rel_tol=0.02):
+        return None
+    return focal_mm * math.hypot(*size) / _FILM_DIAGONAL_MM
 
 
 def read_image(path: str | Path) -> Rgb:

@@ -20,6 +20,7 @@ class Reason(StrEnum):
     ODD_SIZE = "size differs from the other cubes"
     ODD_SHAPE = "shape differs from others of its class"
     NO_CUBE = "no cube was found here, unlike the other prompts"
+    UNSURE_TOP = "another face may be the top"
 
     # Where a scene's part is
     MOVED = "a part moved during the scene"

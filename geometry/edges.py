@@ -29,14 +29,14 @@ def edge_evidence(image: Rgb, search: SideSearch) -> Floats:
     Contrast is measured against the texture nearby and saturates within each piece of a side, so
     a faint edge along the whole side outweighs a strong one along part of it.
     """
-    patch = crop(image, search.xyxy_px + np.array([-3, -3, 3, 3]) * search.step_px, search.step_px)
+    patch = crop(image, search.xyxy_px + np.array([-3, -3, 3, 3]) * search.image_step_px, search.image_step_px)
     colours = search.strips(Raster(cv2.LUT(patch.values, LOG_LEVELS), patch.xyxy_px))
     visible = search.visible(image.shape)
     evidence = np.zeros(visible.shape, np.float32)
     if visible.any():
         texture_steps = int(_TEXTURE_REACH * search.size_px / search.step_px) | 1
         for blur, weight in _SCALES:
-            sigma = blur * max(1, _LEAST_BLUR_PX / search.step_px)
+            sigma = blur * max(1, _LEAST_BLUR_PX / search.image_step_px)
             contrast = _whitened_length(gaussian_filter1d(colours, sigma, axis=2, order=1, mode="nearest"))
             texture = uniform_filter(np.minimum(contrast, _MOST_TEXTURE), (1, 3, texture_steps))
             strength = np.log1p((contrast / (_LOCAL_WEIGHT * texture + _TEXTURE_FLOOR)) ** 2 / 2)

@@ -49,12 +49,14 @@ class Raster:
 
 
 def crop(image: NDArray[Any], xyxy_px: Floats, cell_px: float = 1) -> Raster:
-    """The part of an image under a horizontal box, averaged down if ``cell_px`` is over 1."""
+    """The part of an image under a horizontal box, averaged down to cells of about ``cell_px``."""
     size = np.array(image.shape[1::-1])
     low = np.clip(np.floor(xyxy_px[:2]), 0, size - 1).astype(int)
     high = np.clip(np.ceil(xyxy_px[2:]), low + 1, size).astype(int)
+    step = int(np.clip(np.rint(cell_px), 1, (high - low).min()))  # OpenCV is several times as fast at a whole number
+    width, height = counts = (high - low) // step
+    high = low + counts * step
     values = image[low[1] : high[1], low[0] : high[0]]
-    if cell_px > 1:
-        width, height = np.ceil((high - low) / cell_px).astype(int)
+    if step > 1:
         values = cv2.resize(values, (width, height), interpolation=cv2.INTER_AREA)
     return Raster(values, np.concatenate([low, high]).astype(float))

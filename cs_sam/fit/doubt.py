@@ -20,6 +20,8 @@ from woodencube.geometry.overlap import largest_mutual_iou, polygon_iou
 _LEAST_PEERS = 4  # of one kind; among fewer, none is the odd one
 _USUAL_SIZE_SPREAD = 0.05  # of the logarithm: if most blocks differ by more, an odd size means nothing
 _NO_CUBE_DOUBT = 0.6  # enough by itself to have the label reviewed
+_MOSTLY = 0.6  # of the prompts, that must be cubes for that
+_BY_LEAD = (1, 3, 6), (0.8, 0.5, 0)  # by how much likelier the perspective is than one with another top
 _CUT_DOUBT = 0.25  # not enough by itself, since a cut object is often fitted well
 
 # The measurement at which each check's doubt is 0.5.
@@ -42,8 +44,10 @@ def assess(fits: Sequence[Fit], image_shape: tuple[int, ...]) -> list[tuple[floa
     """A doubt for each fit of one image, with its reasons, worst first."""
     if not fits:
         return []
-    overlaps = largest_mutual_iou(box_to_quad([fit.box for fit in fits]))
-    mostly_blocks = sum(fit.block is not None for fit in fits) > len(fits) / 2
+    overlaps = np.zeros(len(fits))
+    for members in _kinds(fits).values():  # an object of another class may well lie on it
+        overlaps[members] = largest_mutual_iou(np.array([fits[index].quad for index in members]))
+    mostly_cubes = sum(bool(fit.block and fit.block.is_square) for fit in fits) > _MOSTLY * len(fits)
     results = []
     for fit, overlap, oddness in zip(fits, overlaps, _oddness(fits), strict=True):
         checks: dict[str, float] = dict(_own_checks(fit, image_shape))
@@ -53,7 +57,7 @@ def assess(fits: Sequence[Fit], image_shape: tuple[int, ...]) -> list[tuple[floa
         else:
             checks[Reason.OVERLAP] = _doubt(overlap, _OVERLAP_IOU)
             checks[Reason.ODD_SHAPE] = _doubt(oddness, _ODD_PROPORTION)
-            checks[Reason.NO_CUBE] = _NO_CUBE_DOUBT * mostly_blocks
+            checks[Reason.NO_CUBE] = _NO_CUBE_DOUBT * mostly_cubes
         results.append(combined_doubt(checks))
     return results
 
@@ -67,13 +71,14 @@ def _own_checks(fit: Fit, image_shape: tuple[int, ...]) -> Iterator[_Check]:
     if fit.region is None:
         yield Reason.NO_MASK, 1
         return
-    quad, cut = box_to_quad(fit.box), is_cut(fit.region, image_shape)
-    yield Reason.UNSURE_MASK, _doubt(1 - fit.mask.score * fit.mask.stability, _MASK_UNCERTAINTY)
+    quad, cut = fit.quad, is_cut(fit.region, image_shape)
+    yield Reason.UNSURE_MASK, _doubt(1 - fit.mask.certainty, _MASK_UNCERTAINTY)
+    yield Reason.UNSURE_TOP, float(np.interp(fit.lead, *_BY_LEAD))
     yield Reason.CUT, _CUT_DOUBT * cut
     prompt_xyxy = fit.prompt.visible_box(image_shape)
     if fit.block:
         yield Reason.FAINT_EDGES, _doubt(1 - fit.block.mean_edge, _EDGE_SHORTFALL)
-        yield Reason.NOT_A_CUBE, _doubt(1 - fit.block.mask_iou, _SILHOUETTE_MISMATCH)
+        yield Reason.NOT_A_CUBE, _doubt(1 - fit.block.mask_iou(fit.region, image_shape), _SILHOUETTE_MISMATCH)
         outlines = [fit.block.silhouette, quad]
     else:
         yield Reason.SPARSE_MASK, _doubt(1 - fit.region.area_px / fit.box[2:4].prod(), _EMPTY_SHARE)
@@ -87,21 +92,26 @@ def _own_checks(fit: Fit, image_shape: tuple[int, ...]) -> Iterator[_Check]:
         yield Reason.SPILLED_MASK, _doubt(fit.mask.share_outside(prompt_xyxy), _SPILLED_SHARE)
 
 
+def _kinds(fits: Sequence[Fit]) -> dict[str | None, list[int]]:
+    """The indices of the blocks, under None, and those of the others by class."""
+    kinds = defaultdict[str | None, list[int]](list)
+    for index, fit in enumerate(fits):
+        kinds[None if fit.block else fit.prompt.name].append(index)
+    return kinds
+
+
 def _oddness(fits: Sequence[Fit]) -> Floats:
     """How far each fit is from its kind: blocks in size, other objects in proportion.
 
-    A block is measured against its second nearest peer, so an image may hold blocks of several sizes.
+    A block is measured against its nearest peer, so an image may hold blocks of several sizes.
     """
-    kinds = defaultdict(list)
-    for index, fit in enumerate(fits):
-        kinds[None if fit.block else fit.prompt.name].append(index)
     oddness = np.zeros(len(fits))
-    for kind, members in kinds.items():
-        sides = np.log(np.sort([fits[index].box[2:4] for index in members], axis=1))
+    for kind, members in _kinds(fits).items():
+        sides = np.log(np.sort([(e.block.top if e.block else e.box)[2:4] for e in map(fits.__getitem__, members)]))
         if len(members) < _LEAST_PEERS:
             continue
         if kind is None:
-            nearest = np.sort(np.abs(sides[:, None] - sides).max(axis=2), axis=1)[:, 2]
+            nearest = np.sort(np.abs(sides[:, None] - sides).max(axis=2), axis=1)[:, 1]
             oddness[members] = nearest * (np.median(nearest) < _USUAL_SIZE_SPREAD)
         else:
             proportions = sides[:, 1] - sides[:, 0]

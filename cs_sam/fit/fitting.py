@@ -5,15 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woodencube.cs_sam.fit.blocks import Block, fit_blocks
+from woodencube.cs_sam.fit.blocks import Block, Subject
 from woodencube.cs_sam.fit.outline import is_cut
+from woodencube.cs_sam.fit.perspective import Perspective
 from woodencube.cs_sam.fit.rectangles import fit_rectangles
 from woodencube.cs_sam.fit.shapes import find_blocks
+from woodencube.cs_sam.fit.stages import fit_blocks
+from woodencube.cs_sam.fit.tops import fit_top
 from woodencube.cs_sam.prompts import Prompt
 from woodencube.cs_sam.sam.masks import Mask, Region, denoise
 from woodencube.cs_sam.settings import Shape
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.boxes import clip_to_image, envelope, grow, min_area_box, xyxy_to_quad
+from woodencube.geometry.boxes import (
+    box_to_quad,
+    clip_to_image,
+    envelope,
+    grow,
+    min_area_box,
+    quad_to_box,
+    xyxy_to_quad,
+)
 from woodencube.geometry.raster import Raster
 
 _MASK_CELLS = 200  # across an object, whatever its size
@@ -30,8 +41,14 @@ class Fit:
     prompt: Prompt
     mask: Mask
     region: Region | None
-    box: Floats
+    quad: Floats
     block: Block | None = None
+    lead: float = np.inf
+    """How much likelier its perspective is than one under which another face is the top, as a log-likelihood."""
+
+    @property
+    def box(self) -> Floats:
+        return quad_to_box(self.quad)
 
 
 def fit_paper(image: Rgb, prompts: Sequence[Prompt], masks: Sequence[Mask]) -> list[Fit]:
@@ -40,27 +57,46 @@ def fit_paper(image: Rgb, prompts: Sequence[Prompt], masks: Sequence[Mask]) -> l
     for prompt, mask in zip(prompts, masks, strict=True):
         cell_px = max(1, np.ceil(_size_px(mask.logits.xyxy_px).max() / _PAPER_MOST_CELLS))
         region = denoise(mask.binary(image.shape, cell_px))
-        fits.append(Fit(prompt, mask, region, min_area_box((region or _whole_prompt(prompt, image)).hull)))
+        fits.append(Fit(prompt, mask, region, box_to_quad(min_area_box((region or _whole_prompt(prompt, image)).hull))))
     return fits
 
 
-def fit_ours(image: Rgb, prompts: Sequence[Prompt], masks: Sequence[Mask], shape: Shape = "auto") -> list[Fit]:
-    """Top faces for blocks, tight rectangles for all else."""
+def fit_ours(
+    image: Rgb,
+    prompts: Sequence[Prompt],
+    masks: Sequence[Mask],
+    shape: Shape = "auto",
+    *,
+    focal_px: float | None = None,
+    enclosing: bool = False,
+) -> list[Fit]:
+    """Top faces if blocks tell the image's perspective, and otherwise tight rectangles."""
     boxes_xyxy = [prompt.visible_box(image.shape) for prompt in prompts]
     found = [_region(mask, xyxy, image) for mask, xyxy in zip(masks, boxes_xyxy, strict=True)]
     regions = [region or _whole_prompt(prompt, image) for region, prompt in zip(found, prompts, strict=True)]
     # A prompt says nothing about the size of an object that the border cuts.
-    limits = [None if is_cut(region, image.shape) else xyxy for region, xyxy in zip(regions, boxes_xyxy, strict=True)]
+    subjects = [
+        Subject(e, mask.certainty, None if is_cut(e, image.shape) else xyxy)
+        for e, mask, xyxy in zip(regions, masks, boxes_xyxy, strict=True)
+    ]
 
-    blocks: dict[int, Block] = {}
+    blocks, lead, usual = dict[int, Block](), np.inf, Perspective.straight_down(image.shape, focal_px)
     if shape == "cube":
-        blocks = dict(enumerate(fit_blocks(image, regions, limits)))
+        fitted, lead = fit_blocks(image, subjects, usual)
+        blocks = dict(enumerate(fitted))
     elif shape == "auto":
-        blocks = find_blocks(image, regions, limits)
-    others = [index for index in range(len(prompts)) if index not in blocks]
-    rectangles = fit_rectangles([regions[index] for index in others], [boxes_xyxy[index] for index in others])
-    boxes = dict(zip(others, rectangles, strict=True)) | {index: block.box for index, block in blocks.items()}
-    return [Fit(prompts[i], masks[i], found[i], boxes[i], blocks.get(i)) for i in range(len(prompts))]
+        blocks, lead = find_blocks(image, subjects, usual)
+    if not blocks:
+        quads = list(
+            box_to_quad(
+                fit_rectangles(image, regions, [each.certainty for each in masks], boxes_xyxy, enclosing=enclosing)
+            )
+        )
+    else:
+        perspective = next(iter(blocks.values())).perspective
+        quads = [blocks[i].quad if i in blocks else fit_top(image, each, perspective) for i, each in enumerate(regions)]
+    quads = [quad if found[i] or i in blocks else regions[i].hull for i, quad in enumerate(quads)]
+    return [Fit(prompts[i], masks[i], found[i], quads[i], blocks.get(i), lead) for i in range(len(prompts))]
 
 
 def _size_px(xyxy: Floats) -> Floats:

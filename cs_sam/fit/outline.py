@@ -1,18 +1,23 @@
-"""What a mask's hull says about a block before the image is looked at."""
+"""What a mask's hull says about an object before the image is looked at."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from woodencube.cs_sam.fit.perspective import Perspective
 from woodencube.cs_sam.sam.masks import Region
 from woodencube.geometry.arrays import Bools, Floats
-from woodencube.geometry.boxes import enclosing_boxes
+from woodencube.geometry.boxes import directions, enclosing_boxes, grow
 from woodencube.geometry.sides import move_sides
 
 _ANGLES_RAD = np.radians(np.arange(0, 90, 0.5))
 _OWN_SIZE_SHARE = 0.9  # of a cut mask's long side, that its top is taken to have; the rest is side face
-_PEER_SIZE_SHARE = 0.95  # likewise, of the root of the area of the masks that are whole
+_PEER_SIZE_SHARE = 0.92  # likewise, of the boxes round the masks that are whole
+_MOST_FACE_SHARE = 0.95  # of a silhouette, that a side face may take up
+_UPRIGHT_LEAN = 0.6  # the tangent of a ray's tilt, from which on upright edges are long enough to mislead
+_UPRIGHT_SINE, _UPRIGHT_TRUST = 0.35, 0.15  # within which an edge may be upright, and what it then still counts
 _LEAST_SIDE_SHARE = 0.15  # of a side's length: one with less outline along it is taken to be beyond the border
+_NESTING_MARGIN = 0.03  # of the outer one's size
 _BORDER_SHARE = 0.015  # of a mask's size, since a mask may end a little short of the border
 _DIRECTION_SPREAD_DEG = 6  # how far a hull's edge may turn from a side and still count for it
 
@@ -27,34 +32,73 @@ def is_cut(region: Region, image_shape: tuple[int, ...]) -> bool:
     return bool(on_border(region.hull, image_shape, _border_margin_px(region)).any())
 
 
-def starting_box(region: Region, regions: Sequence[Region], image_shape: tuple[int, ...]) -> Floats:
-    """The box round the hull along its straight edges, continued past the border to its likely size."""
-    box, side_lengths_px = _box_along_edges(region, image_shape)
-    if not is_cut(region, image_shape):
-        return box
-    whole = [np.sqrt(other.area_px) for other in regions if not is_cut(other, image_shape)]
-    full_px = max(box[2:4].max() * _OWN_SIZE_SHARE, float(np.median(whole)) * _PEER_SIZE_SHARE if whole else 0)
-    outwards_px = np.zeros(4)
-    for axis in range(2):
-        weaker = min(axis, axis + 2, key=lambda side: side_lengths_px[side])
-        if side_lengths_px[weaker] < _LEAST_SIDE_SHARE * box[3 - axis]:
-            outwards_px[weaker] = max(full_px - box[2 + axis], 0)
-    return move_sides(box, outwards_px)
+def nested(regions: Sequence[Region]) -> Bools:
+    """Which lie within the horizontal box of another."""
+    boxes = np.array([each.xyxy_px for each in regions])
+    around = grow(boxes, _NESTING_MARGIN)
+    inside = (boxes[:, None, :2] >= around[:, :2]).all(axis=2) & (boxes[:, None, 2:] <= around[:, 2:]).all(axis=2)
+    return np.asarray(inside.sum(axis=1) > 1)
+
+
+def starting_boxes(regions: Sequence[Region], perspective: Perspective, image_shape: tuple[int, ...]) -> Floats:
+    """In the plane, the box round each hull along its straight edges, continued past the border to its likely size."""
+    found = [box_along_edges(region, perspective, image_shape) for region in regions]
+    cut, boxes = np.array([is_cut(region, image_shape) for region in regions]), np.array([box for box, _ in found])
+    whole = np.sqrt(boxes[~cut, 2] * boxes[~cut, 3])
+    for index in np.flatnonzero(cut):
+        box, side_lengths = found[index]
+        full = max(box[2:4].max() * _OWN_SIZE_SHARE, np.median(whole) * _PEER_SIZE_SHARE if len(whole) else 0)
+        outwards = np.zeros(4)
+        for axis in range(2):
+            weaker = min(axis, axis + 2, key=side_lengths.__getitem__)
+            if side_lengths[weaker] < _LEAST_SIDE_SHARE * box[3 - axis]:
+                outwards[weaker] = max(full - box[2 + axis], 0)
+        boxes[index] = move_sides(box, outwards)
+    return boxes
+
+
+def reaches(box: Floats) -> Floats:
+    """How far each side of a box lies from the point under the camera. Where that is negative, its side face shows."""
+    return np.asarray(directions(box[4] + np.arange(4) * np.pi / 2) @ box[:2] + box[[2, 3, 2, 3]] / 2)
+
+
+def cube_within(outer: Floats, focal_px: float) -> tuple[Floats, float]:
+    """The top and the drop of a part that is as high as it is wide, and whose silhouette has this box round it."""
+    levers = -np.minimum(reaches(outer), 0)
+    drop = float((outer[2:4] / (focal_px + levers[:2] + levers[2:])).min())
+    return top_within(outer, drop), drop
+
+
+def top_within(outer: Floats, drop: float) -> Floats:
+    """The top of a part whose silhouette has this box round it."""
+    faces = np.minimum(-np.minimum(reaches(outer), 0) * drop, _MOST_FACE_SHARE * outer[[2, 3, 2, 3]])
+    return move_sides(outer, -faces)
+
+
+def upright_trust(middles: np.ndarray, units: np.ndarray) -> Floats:
+    """What edges say of a heading. An upright one points at the point under the camera, and says nothing.
+
+    Their middles, in units of the camera's height, and their directions are complex numbers.
+    """
+    leans = np.abs(middles) + 1e-9
+    upright = 1 - np.minimum(np.abs((units * middles.conj()).imag) / leans / _UPRIGHT_SINE, 1) ** 2
+    return np.asarray(1 + _UPRIGHT_TRUST - upright * np.minimum(leans / _UPRIGHT_LEAN, 1) ** 2)
 
 
 def _border_margin_px(region: Region) -> float:
     return 1 + _BORDER_SHARE * float(np.sqrt(region.area_px))
 
 
-def _box_along_edges(region: Region, image_shape: tuple[int, ...]) -> tuple[Floats, Floats]:
+def box_along_edges(region: Region, perspective: Perspective, image_shape: tuple[int, ...]) -> tuple[Floats, Floats]:
     """The enclosing box that most of the outline runs along, and the outline's length on each of its sides."""
-    hull = region.hull
+    hull = perspective.to_plane(region.hull)
     edges = np.roll(hull, -1, axis=0) - hull
-    borders = on_border(hull, image_shape, _border_margin_px(region))
+    borders = on_border(region.hull, image_shape, _border_margin_px(region))
     lengths_px = np.linalg.norm(edges, axis=1) * ~(borders & np.roll(borders, -1, axis=0)).any(axis=1)
     normals_rad = np.arctan2(-edges[:, 0], edges[:, 1])
+    trust = upright_trust((hull + edges / 2) @ (1, 1j) / perspective.focal_px, 1j * np.exp(1j * normals_rad))
 
-    def lengths_facing(angles_rad: Floats, period: int) -> Floats:
+    def lengths_facing(angles_rad: Floats, period: int, lengths_px: Floats) -> Floats:
         closeness = np.exp(
             (np.cos(period * (normals_rad - angles_rad[:, None])) - 1)
             / (period * np.radians(_DIRECTION_SPREAD_DEG)) ** 2
@@ -62,5 +106,7 @@ def _box_along_edges(region: Region, image_shape: tuple[int, ...]) -> tuple[Floa
         lengths: Floats = closeness @ lengths_px
         return lengths
 
-    angle_rad = _ANGLES_RAD[lengths_facing(_ANGLES_RAD, 4).argmax()]
-    return enclosing_boxes(hull, np.array([angle_rad]))[0], lengths_facing(angle_rad + np.arange(4) * np.pi / 2, 1)
+    angle_rad = _ANGLES_RAD[lengths_facing(_ANGLES_RAD, 4, lengths_px * trust).argmax()]
+    return enclosing_boxes(hull, np.array([angle_rad]))[0], lengths_facing(
+        angle_rad + np.arange(4) * np.pi / 2, 1, lengths_px
+    )

@@ -1,8 +1,7 @@
 """Tight rectangles round objects of any shape.
 
-A mask is a pixel or two too fat or too thin, which matters on a small object. The prompts measure
-the same outline a second time, in the manner of whoever drew them, so the two are combined
-wherever an image's prompts as a whole agree with its masks. Loose prompts do not, and are ignored.
+The mask decides. Prompts measure the outline a second time, but in the manner of whoever drew them, so they are used
+only where the user says how they were made, where they can only add a margin, or where SAM is unsure.
 """
 
 from collections.abc import Sequence
@@ -10,15 +9,25 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from woodencube.cs_sam.fit.outline import nested
 from woodencube.cs_sam.sam.masks import Region
-from woodencube.geometry.arrays import Floats
-from woodencube.geometry.boxes import box_to_quad, directions, enclosing_boxes, min_area_box
+from woodencube.geometry.arrays import Floats, Rgb
+from woodencube.geometry.boxes import box_to_quad, directions, enclosing_boxes, grow, min_area_box
+from woodencube.geometry.edges import LOG_LEVELS
+from woodencube.geometry.raster import crop
 from woodencube.geometry.sides import move_sides
 
 _TURNS_RAD = np.radians(np.linspace(-30, 30, 121))
 _OUTWARDS = np.array([[-1.0, 0], [0, -1], [1, 0], [0, 1]])  # the sides of (x0, y0, x1, y1)
 _LEAST_PROMPTS = 3  # fewer say nothing about how they were drawn
-_ROUNDING_PX, _FAT_PX = 0.5, 2.0  # a prompt's rounding to whole pixels, and by how much a mask may be too fat
+_SURE, _SURE_ALONE = 0.8, 0.65  # a mask's certainty; the second if its prompt may well be tight
+_FAT_PX = (20, 36), (0.5, 0)  # by an object's width, how far blur takes its mask past each side
+_TOUCHING = 0.012  # of an object's size: with no more room than this, a prompt holds the mask in already
+_LOOSENESS = 0.03  # of any other prompt, on each side
+_EDGE_CELLS, _LEAST_ALIGNMENT = 96, 0.15  # across a prompt, and how far its edges must agree on a pair of axes
+_BLOT_SOLIDITY, _ARMS_SOLIDITY = 0.75, 0.72  # of a mask's hull
+_INSET, _STRAIGHT_SIDES = 0.04, 0.25  # of a box's width, and the share of that rim on the mask of a bracket
+_LEAST_SYMMETRY, _MOST_MIRROR_AREA = 0.7, 1.5  # a correlation, and times the least area
 _TIGHT_SHARE = 0.025  # of an object's size: prompts with no more room than this were drawn to touch it
 _MASK_ERROR_SHARE = 0.02  # of an object's size, beside one pixel: masks of large objects are coarser
 _PROMPT_ERROR_SHARE = 0.01  # the same for a prompt, beside its rounding
@@ -26,29 +35,62 @@ _REWEIGHTINGS = 6  # rounds of least squares
 _MOST_SHRINK = 0.4  # of the box, by which one side may move in, so that two facing sides cannot meet
 
 
-def fit_rectangles(regions: Sequence[Region], prompts_xyxy: Sequence[Floats | None]) -> list[Floats]:
-    """A box for each region of one image."""
+def fit_rectangles(
+    image: Rgb,
+    regions: Sequence[Region],
+    certainties: Sequence[float],
+    prompts_xyxy: Sequence[Floats | None],
+    *,
+    enclosing: bool,
+) -> list[Floats]:
+    """A box for each region of one image. ``enclosing`` prompts were made from oriented boxes."""
     candidates = [_candidates(region) for region in regions]
     boxes = [options[costs.argmin()] for options, costs in candidates]
-    prompted = {index: xyxy for index, xyxy in enumerate(prompts_xyxy) if xyxy is not None}
-    if len(prompted) < _LEAST_PROMPTS:
-        return boxes
-
-    hull_gaps_px = {index: _gaps(regions[index].hull, xyxy) for index, xyxy in prompted.items()}
-    hull_gap_px = np.median(list(hull_gaps_px.values()))
-    corner_gap_px = np.median([_gaps(box_to_quad(boxes[index]), xyxy) for index, xyxy in prompted.items()])
-    # Prompts that enclose oriented boxes meet the boxes' corners, but for the masks' fat.
-    overshoot_px = min(hull_gap_px, 0) - corner_gap_px
-    if corner_gap_px <= _ROUNDING_PX and overshoot_px <= max(_FAT_PX, hull_gap_px):
-        for index, xyxy in prompted.items():
-            boxes[index] = _inscribe(*candidates[index], xyxy)
-        return boxes
-
     sizes_px = [np.sqrt(box[2] * box[3]) for box in boxes]
-    gap = np.median([gaps / sizes_px[index] for index, gaps in hull_gaps_px.items()])
-    if 0 < gap <= _TIGHT_SHARE:  # the prompts touch the objects: meet them half way
-        return [move_sides(box, np.full(4, gap / 2 * size)) for box, size in zip(boxes, sizes_px, strict=True)]
+    prompted = {index: xyxy for index, xyxy in enumerate(prompts_xyxy) if xyxy is not None}
+    gaps = [_gaps(regions[i].hull, xyxy) / sizes_px[i] for i, xyxy in prompted.items() if certainties[i] >= _SURE]
+    gap = float(np.median(gaps)) if len(gaps) >= _LEAST_PROMPTS else np.inf
+    inside = nested(regions)
+    for index, (box, region) in enumerate(zip(boxes, regions, strict=True)):
+        margin_px = gap / 2 * sizes_px[index] if 0 < gap <= _TIGHT_SHARE else 0  # meet tight prompts half way
+        fat_px = min(np.interp(box[2:4].min(), *_FAT_PX), box[2:4].min() / 8)
+        boxes[index] = move_sides(box, np.full(4, margin_px - fat_px))
+        if (xyxy := prompted.get(index)) is None:
+            continue
+        sure = _SURE if inside[index] or np.isfinite(gap) else _SURE_ALONE
+        if enclosing:
+            boxes[index] = _inscribe(*candidates[index], xyxy)
+        elif gap > _TOUCHING and certainties[index] < sure and (found := _by_edges(image, region, xyxy)) is not None:
+            boxes[index] = found
     return boxes
+
+
+def _by_edges(image: Rgb, region: Region, xyxy: Floats) -> Floats | None:
+    """For print and the like, whose mask is a blot: the box that lies along the image's edges, and fills the prompt."""
+    patch = crop(image, xyxy, np.sqrt((xyxy[2:] - xyxy[:2]).prod()) / _EDGE_CELLS)
+    levels = cv2.GaussianBlur(LOG_LEVELS[patch.values].mean(axis=2), (0, 0), 1.2)
+    gradients = cv2.Scharr(levels, -1, 1, 0) + 1j * cv2.Scharr(levels, -1, 0, 1)
+    lengths = np.abs(gradients) + 1e-9
+    mean = np.average((gradients / lengths) ** 4, weights=np.minimum(lengths, np.percentile(lengths, 90)) ** 2)
+    if abs(mean) < _LEAST_ALIGNMENT or region.solidity < _BLOT_SOLIDITY:
+        return None
+    return _inscribe(enclosing_boxes(region.hull, np.array([np.angle(mean) / 4])), np.zeros(1), grow(xyxy, -_LOOSENESS))
+
+
+def _mirror_box(region: Region, least: Floats) -> Floats | None:
+    """For a thing with arms, such as an aircraft, the box along its mirror line. Its least one is by chance."""
+    cells = region.cells
+    inset = box_to_quad(move_sides(least, np.full(4, -_INSET * least[3])))
+    rim = np.linspace(inset, np.roll(inset, 1, axis=0), 25)
+    if region.solidity > _ARMS_SOLIDITY or cells.sample(rim[3:-3]).mean() > _STRAIGHT_SIDES:
+        return None
+    moments = cv2.moments(values := cells.values.astype(np.float32))
+    centre = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
+    polar = cv2.warpPolar(values, (40, 180), centre, max(values.shape), cv2.WARP_FILL_OUTLIERS) * np.sqrt(np.arange(40))
+    likeness = np.fft.irfft(np.fft.rfft(polar, axis=0) ** 2, axis=0).sum(axis=1)  # by the line's angle in degrees
+    box = enclosing_boxes(region.hull, np.radians([likeness.argmax()]))[0]
+    mirrored = likeness.max() > _LEAST_SYMMETRY * (polar**2).sum()
+    return box if mirrored and box[2] * box[3] < _MOST_MIRROR_AREA * least[2] * least[3] else None
 
 
 def _gaps(points: Floats, xyxy: Floats) -> Floats:
@@ -69,6 +111,8 @@ def _candidates(region: Region) -> tuple[Floats, Floats]:
     long object's axis of inertia also counts.
     """
     least = min_area_box(region.hull)
+    if (mirrored := _mirror_box(region, least)) is not None:
+        return mirrored[None], np.zeros(1)
     boxes = enclosing_boxes(region.hull, least[4] + _TURNS_RAD)
     moments = cv2.moments(region.cells.values)
     axis = complex(moments["mu20"] - moments["mu02"], 2 * moments["mu11"]) / (moments["mu20"] + moments["mu02"] + 1e-9)

@@ -1,6 +1,6 @@
 """Decide from the evidence which objects of an image are blocks.
 
-A block is of one material, has straight edges and a block's outline, and its side faces are shaded
+A block is of one material, has a crisp mask, straight edges and a block's outline, and its side faces are shaded
 differently from its top. Each sign votes in rough log-odds, and objects of one size vote together.
 """
 
@@ -9,54 +9,73 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from woodencube.cs_sam.fit.blocks import Block, fit_blocks
+from woodencube.cs_sam.fit.blocks import Block, Subject
+from woodencube.cs_sam.fit.outline import nested
+from woodencube.cs_sam.fit.perspective import Perspective
+from woodencube.cs_sam.fit.stages import fit_blocks
 from woodencube.cs_sam.sam.masks import Region
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.boxes import box_to_quad, directions, envelope, min_area_box
+from woodencube.geometry.boxes import directions, envelope, min_area_box
 from woodencube.geometry.edges import LOG_LEVELS
 from woodencube.geometry.overlap import polygon_iou
 from woodencube.geometry.raster import crop
 
 _LEAST_SIDE_PX = 24  # below this, side faces are a pixel or two wide
 _HOPELESS = -4.5  # the lowest vote on the material is -5; at this or below, no block is fitted
-_SAME_LOG_SIZE = 0.3  # objects whose sizes are within 35 % vote together
-_MOST_PEER_VOTES = 3  # so that an object's own strong evidence can outweigh any number of peers
-_CORE_SHARE = 0.75  # of the hull's size: its rim may be side face or background
+# An image is fitted only if some material has a vote above 0. A crisp mask adds to it, since side faces may be dark.
+_CRISP_CREDIT = (0.85, 0.93), (0, 2.8)
+_CORE_SHARE, _TOP_SHARE = 0.75, 0.85  # of the hull's size and of the top's, since a rim may be of something else
 _BRIGHTNESS_SPREAD = 0.45  # of log levels, from the 20th to the 80th percentile: at this, the vote is even
 _BRIGHTNESS_STEP = 0.1  # and this much less is one vote for a block
 _HUE_SPREAD = 0.1  # of log levels, about the median hue
 _HUE_STEP = 0.03  # for one vote
-_BLOCK_EDGE = 0.7  # mean edge evidence, of which a faint edge has 0.5
-_EDGE_STEP = 0.15  # for one vote
-_BLOCK_IOU = 0.9  # of the mask with the fitted silhouette
-_IOU_STEP = 0.03  # for one vote
-_MOST_ROUNDNESS = 0.94  # between a square's 0.83 and a disc's 1
-_ROUNDNESS_STEP = 0.01  # for one vote against
-_SQUARE_LOG_RATIO = 0.03  # a top whose sides are within 3 % is a square
-_LEAST_SIDE_AREA = 0.15  # of the top's area, for the side faces to have a shade that can be measured
-_SIDE_SHADE = 0.1  # of log levels, by which side faces should differ from the top
-_SHADE_STEP = 0.025  # for one vote against
 _COLOUR_CELLS = 32  # across an object: cells this coarse average fine grain out
 
+# The votes of a fitted block, by a measure. They are a logistic regression on wooden, painted and metal parts against
+# cartons, circuit boards and aerial objects, rounded.
+_FIRST_VOTE = 1.8
+_BY_FAINTEST_EDGE = (-0.2, 0.8), (-0.2, 0.75)
+_BY_MASK_IOU = (0.72, 0.975), (-3.4, 1.4)
+_BY_PRINT = (0, 0.2), (0, -3.1)  # how far the hue of the top's most coloured twelfth is from its median
+_BY_CERTAINTY = (0.5, 1), (-3.3, 0)
+_BY_ROUNDNESS = (0.9, 0.94, 1), (0, -0.5, -7)  # a square has 0.83 and a disc 1
+_SQUARE_VOTE = 2.1
+_UNSHADED_VOTE, _SIDE_SHADE = -1.3, 0.08  # for side faces as large as the top that differ from it by fewer log levels
+_NESTED_VOTE = -1.5  # what lies inside another object is more often print on it
 
-def find_blocks(image: Rgb, regions: Sequence[Region], limits_xyxy: Sequence[Floats | None]) -> dict[int, Block]:
-    """The fitted blocks, by the index of their region."""
-    votes = {}
-    for index, region in enumerate(regions):
-        box = min_area_box(region.hull)
-        if box[3] >= _LEAST_SIDE_PX and (vote := _one_material(image, region, box)) > _HOPELESS:
-            votes[index] = vote
-    blocks = fit_blocks(image, [regions[index] for index in votes], [limits_xyxy[index] for index in votes])
-    own = np.array(
-        [vote + _block_shaped(image, regions[i], block) for (i, vote), block in zip(votes.items(), blocks, strict=True)]
-    )
-    sizes = np.log([block.box[2:4].prod() for block in blocks]) / 2
-    found = {}
-    for index, block, vote, size in zip(votes, blocks, own, sizes, strict=True):
-        alike = own[np.abs(sizes - size) < _SAME_LOG_SIZE]
-        if vote + min(len(alike) - 1, _MOST_PEER_VOTES) * np.median(alike) > 0:
+_MOST_SATURATION = 1.0  # log levels under the brightest channel: a darker one is mostly noise
+_BOX_ROUNDNESS = 0.87  # what a tilted block's silhouette has beyond this is not held against its mask
+_LEAST_IOU, _NO_EDGE = (0.86, 0.92), 0.25  # with the mask; the second for an oblong with a side of less evidence
+_SAME_LOG_SIZE = 0.1  # objects whose sides are within 10 % vote together
+_MOST_PEER_VOTES = 3  # so that an object's own strong evidence can outweigh any number of peers
+_STEEP_RAD, _PLAIN = 0.35, 1.5  # a tilt, and a vote on the material
+_CLEAR, _ENOUGH = 1.5, 1.2  # an image has blocks if its objects' votes beyond the first add up to the second
+
+
+def find_blocks(image: Rgb, subjects: Sequence[Subject], usual: Perspective) -> tuple[dict[int, Block], float]:
+    """The fitted blocks, by the index of their subject, and the lead of their perspective."""
+    boxes = ((index, min_area_box(each.region.hull)) for index, each in enumerate(subjects))
+    materials = {i: _one_material(image, subjects[i].region, box) for i, box in boxes if box[3] >= _LEAST_SIDE_PX}
+    if all(vote + np.interp(subjects[index].certainty, *_CRISP_CREDIT) < 0 for index, vote in materials.items()):
+        return {}, np.inf
+    indices = [index for index, vote in materials.items() if vote > _HOPELESS]
+    blocks, lead = fit_blocks(image, [subjects[index] for index in indices], usual)
+    votes = np.array([_vote(image, subjects[index], each) for index, each in zip(indices, blocks, strict=True)])
+    votes += _NESTED_VOTE * (inside := nested([each.region for each in subjects]))[indices]
+    if np.maximum(votes - _CLEAR, 0).sum() < _ENOUGH:
+        # Plain objects that would be blocks at a steep tilt may yet be, and then their outlines are not their tops.
+        steep = blocks[0].perspective.angle_to(usual) > _STEEP_RAD
+        return {}, 0 if steep and votes.max() > 0 and not inside.any() and min(materials.values()) > _PLAIN else np.inf
+    sizes, found = np.log(np.sort([block.top[2:4] for block in blocks])), {}
+    for index, block, vote, size in zip(indices, blocks, votes, sizes, strict=True):
+        alike = votes[np.abs(sizes - size).max(axis=1) < _SAME_LOG_SIZE]
+        # A rectangle can be cut out of any outline. Unless it is a common square, it must explain the mask.
+        least_iou = _LEAST_IOU[bool(not block.is_square and block.edges.min() < _NO_EDGE)]
+        common = block.is_square and len(alike) >= _MOST_PEER_VOTES
+        explains = common or block.mask_iou(subjects[index].region, image.shape) > least_iou
+        if explains and vote + min(len(alike) - 1, _MOST_PEER_VOTES) * np.median(alike) > 0:
             found[index] = block
-    return found
+    return found, lead
 
 
 def _one_material(image: Rgb, region: Region, box: Floats) -> float:
@@ -76,20 +95,27 @@ def _one_material(image: Rgb, region: Region, box: Floats) -> float:
     )
 
 
-def _block_shaped(image: Rgb, region: Region, block: Block) -> float:
-    vote = np.clip((block.mean_edge - _BLOCK_EDGE) / _EDGE_STEP, -4, 1) + np.clip(
-        (block.mask_iou - _BLOCK_IOU) / _IOU_STEP, -3, 1
+def _vote(image: Rgb, subject: Subject, block: Block) -> float:
+    region, quad = subject.region, block.quad
+    core = (quad - quad.mean(axis=0)) * _TOP_SHARE + quad.mean(axis=0)
+    top, _, sides = _colours(image, np.sqrt(region.area_px), [core, quad, region.hull])
+    if not len(top) or (mask_iou := block.mask_iou(region, image.shape)) == 0:
+        return _HOPELESS
+    hues = np.maximum(top - top.max(axis=1, keepdims=True), -_MOST_SATURATION)
+    hues -= hues.mean(axis=1, keepdims=True)
+    vote = (
+        _FIRST_VOTE
+        + np.interp(block.edges.min(), *_BY_FAINTEST_EDGE)
+        + np.interp(mask_iou, *_BY_MASK_IOU)
+        + np.interp(np.percentile(np.linalg.norm(hues - np.median(hues, axis=0), axis=1), 92), *_BY_PRINT)
+        + np.interp(subject.certainty, *_BY_CERTAINTY)
+        + np.interp(_roundness(region.hull) - max(_roundness(block.silhouette) - _BOX_ROUNDNESS, 0), *_BY_ROUNDNESS)
     )
-    vote += np.clip((_MOST_ROUNDNESS - _roundness(region.hull)) / _ROUNDNESS_STEP, -6, 0)
-    if abs(np.log(block.box[2] / block.box[3])) < _SQUARE_LOG_RATIO:
-        return float(vote + 2)
-    # An oblong's side face could be a painted stripe or a row of pins, unless its shade differs.
-    top, sides = _colours(image, block.box[2:4].min(), [box_to_quad(block.box), region.hull])
-    if len(top) and len(sides) > _LEAST_SIDE_AREA * len(top):
-        vote += np.clip(
-            (abs(np.median(top.mean(axis=1)) - np.median(sides.mean(axis=1))) - _SIDE_SHADE) / _SHADE_STEP, -4, 0
-        )
-    return float(vote - 1)
+    if block.is_square and mask_iou > _LEAST_IOU[False]:
+        vote += _SQUARE_VOTE
+    if len(sides) and abs(np.median(top.mean(axis=1)) - np.median(sides.mean(axis=1))) < _SIDE_SHADE:
+        vote += _UNSHADED_VOTE * min(len(sides) / len(top) * _TOP_SHARE**2, 1)
+    return float(vote)
 
 
 def _roundness(hull: Floats) -> float:

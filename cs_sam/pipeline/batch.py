@@ -1,7 +1,10 @@
 """Label a folder of images into a dataset, one image at a time, so that a run can stop and resume."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -17,7 +20,7 @@ from woodencube.dataset.exchange.pairing import ImageFinder, clash, marks_in, sa
 from woodencube.dataset.exchange.sources import read_source, walk
 from woodencube.dataset.files import file_digest, text_digest
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.images import check_image, image_size, images_in, read_image
+from woodencube.dataset.images import check_image, focal_length_px, image_size, images_in, read_image
 from woodencube.dataset.labels import DOUBTED
 from woodencube.dataset.plots.preview import write_preview
 from woodencube.dataset.records import Origin
@@ -25,6 +28,8 @@ from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.store import Dataset, whole_state
 from woodencube.geometry.boxes import envelope
 from woodencube.geometry.errors import ModelError, WoodenCubeError, refuse, some
+
+_MOST_OVERLAPPED_PX = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -165,11 +170,27 @@ class Labeller:
     @cached_property
     def _recipe(self) -> tuple[str, ...]:
         settings = self._annotator.settings
-        return version("woodencube"), settings.method, settings.shape, fingerprint(self._annotator.weights)
+        return (
+            version("woodencube"),
+            settings.method,
+            settings.shape,
+            str(settings.enclosing_prompts),
+            fingerprint(self._annotator.weights),
+        )
 
     def do(self, job: Job, *, preview: bool = False) -> Outcome:
         """Bring one image's labels up to date. A fault in its files fails that image alone."""
         return attempt(self._dataset, self._dataset.images_dir / job.name, lambda: self.update(job), preview=preview)
+
+    def do_all(self, jobs: Sequence[Job], *, preview: bool = False) -> Generator[Outcome]:
+        """In order. The next image is begun early, so that its decoding and SAM overlap this one's fit."""
+        with ThreadPoolExecutor(2) as pool:
+            begun = deque[Future[Outcome]]()
+            for job in jobs:
+                begun.append(pool.submit(self.do, job, preview=preview))
+                while len(begun) > _fits_twice(job.image):
+                    yield begun.popleft().result()
+            yield from (each.result() for each in begun)
 
     def update(self, job: Job) -> Status:
         """As ``do``, but faults are raised."""
@@ -187,13 +208,21 @@ class Labeller:
 
         image = read_image(job.image)
         job.add_to(dataset, digest)
-        written = dataset.write_machine_labels(stem, self._annotator.label(image, prompts), origin)
+        labels = self._annotator.label(image, prompts, focal_px=focal_length_px(job.image))
+        written = dataset.write_machine_labels(stem, labels, origin)
         return Status.LABELLED if written else Status.KEPT
 
     def _origin(self, image_digest: str, prompts: list[Prompt]) -> Origin:
         settings = self._annotator.settings
         inputs = text_digest(repr((self._recipe, image_digest, prompts)))
         return Origin(method=settings.method, model=model_name(settings), shape=settings.shape, inputs=inputs)
+
+
+def _fits_twice(image: Path) -> bool:
+    """Whether there is memory for another image beside it."""
+    with suppress(WoodenCubeError, OSError):  # it is reported when the image is done
+        return math.prod(image_size(image)) < _MOST_OVERLAPPED_PX
+    return True
 
 
 def model_name(settings: Settings) -> str:

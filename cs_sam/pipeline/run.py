@@ -1,6 +1,7 @@
 """The whole of ``cube-annotate run``, as one call."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -87,15 +88,15 @@ def label_images(
     first = {job.name for job in scene_jobs if gives_classes(dataset, job) or has_dismissals(dataset, job)}
     jobs: list[Job | SceneJob] = [*scene_jobs, *alone]
     labeller, scene_labeller, results = Labeller(annotator, dataset), SceneLabeller(annotator, dataset, report), []
-    for job in progress(
-        sorted(team.share(jobs), key=lambda job: not (isinstance(job, SceneJob) and job.name in first))
-    ):
-        if isinstance(job, SceneJob):
-            results.append(scene_labeller.do(job, preview=preview))
-        else:
-            results.append(SceneOutcome("", [labeller.do(job, preview=preview)]))
-        for message in filter(None, (outcome.message for outcome in results[-1].images)):
-            report(message)
+    jobs = sorted(team.share(jobs), key=lambda job: not (isinstance(job, SceneJob) and job.name in first))
+    with closing(labeller.do_all([job for job in jobs if isinstance(job, Job)], preview=preview)) as singles:
+        for job in progress(jobs):
+            if isinstance(job, SceneJob):
+                results.append(scene_labeller.do(job, preview=preview))
+            else:
+                results.append(SceneOutcome("", [next(singles)]))
+            for message in filter(None, (outcome.message for outcome in results[-1].images)):
+                report(message)
     results = team.gather(results)
 
     renamed = spread_classes(dataset) if scene_jobs and team.leads else set()

@@ -34,6 +34,10 @@ class Mask:
         """How little the area depends on the threshold: 1 for a crisp mask."""
         return float((self.logits.values > 1).sum() / max((self.logits.values > -1).sum(), 1))
 
+    @property
+    def certainty(self) -> float:
+        return self.score * self.stability
+
     def share_outside(self, xyxy: Floats) -> float:
         """How much of the mask lies outside a horizontal box."""
         rows, columns = np.nonzero(self.logits.values > 0)
@@ -63,6 +67,11 @@ class Region:
     @property
     def area_px(self) -> float:
         return float(self.cells.values.sum() * self.cells.cell_px.prod())
+
+    @property
+    def solidity(self) -> float:
+        """The share of its hull that it fills."""
+        return self.area_px / max(cv2.contourArea(self.hull.astype(np.float32)), 1e-9)
 
 
 def denoise(binary: Raster, *, opening_cells: int = 3, least_share: float = 1) -> Region | None:

@@ -1,7 +1,6 @@
 """Photographs that were taken one after another, by the times in their EXIF data or in their names."""
 
 import re
-import struct
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,9 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
-from PIL.ExifTags import IFD, Base
+from PIL.ExifTags import Base
 
+from woodencube.dataset.images import exif_of
 from woodencube.dataset.related.copies import original_stem
 from woodencube.geometry.arrays import Floats
 
@@ -25,14 +24,14 @@ _DATE_AND_TIME = re.compile(
 )
 # Seconds to nanoseconds since 1970, from 2011 to 2036. Android's serial numbers start at 1000000000 and are no times.
 _UNIX_TIME = re.compile(r"(?<!\d)((?:1[3-9]|20)\d{8})(?:\d{3}){0,3}(?!\d)")
-_HEADERS = (JpegImagePlugin.JpegImageFile, PngImagePlugin.PngImageFile, TiffImagePlugin.TiffImageFile)
 
 
 def shot_times_s(images: Mapping[str, Path | None]) -> dict[str, float]:
     """By stem, for the images that say when they were taken. A file's own date is that of a copy, and is not used."""
     with warnings.catch_warnings(action="ignore"):  # of damaged EXIF data
         times = {
-            stem: (_exif_time_s(path) if path else None) or _time_in_s(original_stem(stem))
+            stem: (_time_in_s(str(exif_of(path).get(Base.DateTimeOriginal, ""))) if path else None)
+            or _time_in_s(original_stem(stem))
             for stem, path in images.items()
         }
     return {stem: time_s for stem, time_s in times.items() if time_s}
@@ -65,12 +64,3 @@ def _time_in_s(text: str) -> float | None:
         with suppress(ValueError):
             return datetime.strptime("".join(found.groups()), "%Y%m%d%H%M%S").replace(tzinfo=UTC).timestamp()
     return float(unix[1]) if (unix := _UNIX_TIME.search(text)) else None
-
-
-def _exif_time_s(path: Path) -> float | None:
-    for header in _HEADERS:
-        with suppress(SyntaxError, OSError, ValueError, TypeError, struct.error), path.open("rb") as file:
-            # The base class's method reads the header alone, where a PNG's own would decode the image.
-            exif = Image.Image.getexif(header(file))
-            return _time_in_s(str(exif.get_ifd(IFD.Exif).get(Base.DateTimeOriginal, "")))
-    return None

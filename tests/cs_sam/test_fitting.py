@@ -1,15 +1,19 @@
 """The geometry that follows SAM, on exact masks."""
 
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 import shapely
 from helpers import iou
+from shapely import affinity
 
 from woodencube.cs_sam import Prompt
 from woodencube.cs_sam.fit.fitting import fit_ours, fit_paper
 from woodencube.cs_sam.sam.masks import Mask
 from woodencube.cs_sam.sam.windows import plan_windows
-from woodencube.geometry.boxes import box_to_quad, envelope, grow
+from woodencube.geometry.boxes import box_to_quad, envelope, grow, min_area_box
 from woodencube.geometry.raster import Raster
 
 IMAGE = np.zeros((200, 300, 3), np.uint8)
@@ -42,11 +46,45 @@ def test_an_empty_mask_gives_the_prompt(fit):
 
 
 @pytest.mark.parametrize(("fat_px", "looseness"), [(1, 0), (0, 0.1)])
-def test_tight_prompts_correct_fat_masks_and_loose_ones_are_ignored(fat_px, looseness):
+def test_enclosing_prompts_correct_fat_masks_and_loose_ones_are_ignored(fat_px, looseness):
     quads = [box_to_quad([50 + 65 * i, 100, 60, 20, 0.2 + 0.3 * i]) for i in range(4)]
     masks = [mask_of(shapely.Polygon(quad).buffer(fat_px, join_style="mitre")) for quad in quads]
-    fits = fit_ours(IMAGE, [Prompt("a", grow(envelope(quad), looseness)) for quad in quads], masks, "any")
+    prompts = [Prompt("a", grow(envelope(quad), looseness)) for quad in quads]
+    fits = fit_ours(IMAGE, prompts, masks, "any", enclosing=not looseness)
     assert np.mean([iou(box_to_quad(fit.box), quad) for fit, quad in zip(fits, quads, strict=True)]) > 0.92
+
+
+@pytest.mark.parametrize("turn_rad", [0.03, 0.15, 0.6])
+def test_prompts_that_are_drawn_tightly_round_rounded_objects_do_not_shrink_their_boxes(turn_rad):
+    boxes = [[50 + 100 * i, 100, 80, 40, turn_rad] for i in range(3)]
+    shapes = [shapely.Polygon(box_to_quad(box)).buffer(-10).buffer(10) for box in boxes]
+    fits = fit_ours(IMAGE, [Prompt("car", shape.bounds) for shape in shapes], list(map(mask_of, shapes)), "any")
+    assert np.array([fit.box[2:4] for fit in fits]) == pytest.approx(np.tile([80, 40], (3, 1)), abs=1.5)
+
+
+@pytest.mark.parametrize("turn_deg", [0, 20, 55, 130])
+@pytest.mark.parametrize("kind", ["aircraft", "bracket"])
+def test_an_aircraft_is_boxed_along_its_mirror_line_and_a_bracket_along_its_sides(kind, turn_deg):
+    bars = [(-60, -6, 60, 6), (-5, -58, 12, 58), (-60, -14, -52, 14)], [(-50, -50, 50, -32), (-50, -50, -32, 50)]
+    upright = shapely.union_all([shapely.box(*each) for each in bars[kind == "bracket"]])
+    shape, true = (
+        affinity.translate(affinity.rotate(each, turn_deg, (0, 0)), 150, 100) for each in (upright, upright.envelope)
+    )
+    (fit,) = fit_ours(IMAGE, [Prompt(kind, shape.bounds)], [mask_of(shape)], "any")
+    least = shape.minimum_rotated_rectangle
+    assert (least.area < 0.95 * true.area) == (kind == "aircraft")
+    assert iou(fit.quad, np.array(true.exterior.coords[:4])) > 0.93
+
+
+def test_print_whose_mask_is_a_blot_is_boxed_along_its_strokes():
+    true, strokes = box_to_quad([150, 100, 160, 50, 0.3]), np.full_like(IMAGE, 220)
+    for x in range(-75, 80, 15):
+        stroke = box_to_quad([150 + x * np.cos(0.3), 100 + x * np.sin(0.3), 7, 50, 0.3])
+        cv2.fillConvexPoly(strokes, np.rint(stroke * 16).astype(np.int32), (20, 20, 20), cv2.LINE_AA, 4)
+    xyxy = grow(envelope(true), 0.04)
+    blot = replace(mask_of(shapely.Polygon(true).buffer(14) & shapely.box(*xyxy)), score=0.5)
+    (fit,) = fit_ours(strokes, [Prompt("name", xyxy)], [blot], "any")
+    assert iou(fit.quad, true) > 0.8 > 0.65 > iou(box_to_quad(min_area_box(fit.region.hull)), true)
 
 
 @pytest.mark.parametrize("seed", range(20))
