@@ -11,6 +11,7 @@ import numpy as np
 from woodencube.cs_sam.fit.doubt import assess
 from woodencube.cs_sam.fit.fitting import Fit, fit_ours, fit_paper
 from woodencube.cs_sam.prompts import Prompt
+from woodencube.cs_sam.sam.clicks import as_boxes
 from woodencube.cs_sam.sam.masks import Mask, denoise
 from woodencube.cs_sam.sam.weights import locate
 from woodencube.cs_sam.sam.windows import plan_windows
@@ -77,18 +78,18 @@ class Annotator:
         if not prompts:
             return []
         if self.settings.method == "paper":
-            return fit_paper(rgb, prompts, self._whole_image_masks(rgb, prompts))
+            whole = self.segmenter.embed(rgb, image_xyxy(rgb.shape))
+            return fit_paper(rgb, prompts, self.segmenter.segment(whole, prompts))
         masks, settings = self._zoomed_masks(rgb, prompts), self.settings
         return fit_ours(rgb, prompts, masks, settings.shape, focal_px=focal_px, enclosing=settings.enclosing_prompts)
 
-    def _whole_image_masks(self, image: Rgb, prompts: Sequence[Prompt]) -> list[Mask]:
-        if not prompts:
-            return []
-        return self.segmenter.segment(self.segmenter.embed(image, image_xyxy(image.shape)), prompts)
-
     def _zoomed_masks(self, image: Rgb, prompts: Sequence[Prompt]) -> list[Mask]:
         # Points do not say how large their object is, so a look at the whole image does.
-        coarse_masks = iter(self._whole_image_masks(image, [prompt for prompt in prompts if prompt.box is None]))
+        coarse_masks = iter(list[Mask]())
+        if any(prompt.box is None for prompt in prompts):
+            whole = self.segmenter.embed(image, image_xyxy(image.shape))
+            prompts = as_boxes(self.segmenter, whole, prompts)
+            coarse_masks = iter(self.segmenter.segment(whole, [prompt for prompt in prompts if prompt.box is None]))
         extents = [extent_of(prompt, next(coarse_masks) if prompt.box is None else None, image) for prompt in prompts]
         masks: dict[int, Mask] = {}
         for window, members in plan_windows(np.array(extents), image.shape):

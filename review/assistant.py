@@ -58,20 +58,19 @@ class Assistant:
         from woodencube.cs_sam.annotator import extent_of, labels_of
         from woodencube.cs_sam.fit.fitting import fit_ours
         from woodencube.cs_sam.prompts import Prompt
+        from woodencube.cs_sam.sam.clicks import as_boxes
 
         image, prompt = pixels_of(self._catalogue.image(stem)), Prompt("object", ask.box, ask.inside, ask.outside)
         prompt.check(image.shape)
         encoded = self._encode(stem)
         with self._answering:
             segmenter = self._load()
-            mask = None if ask.box else segmenter.segment(encoded.whole, [prompt])[0]
-            extent = extent_of(prompt, mask, image)
+            (asked,) = as_boxes(segmenter, encoded.whole, [prompt])
+            mask = None if asked.box else segmenter.segment(encoded.whole, [asked])[0]
+            extent = extent_of(asked, mask, image)
             embedding = self._closest_look(encoded, image, extent)
-            if mask is not None and len(prompt.points) == 1:
-                # Asked again, a lone point might mean a part after all; the box round the first answer cannot.
-                (mask,) = segmenter.segment(embedding, [Prompt(prompt.name, grow(extent, 0.04).tolist())])
-            elif mask is None or embedding is not encoded.whole:
-                (mask,) = segmenter.segment(embedding, [prompt])
+            if mask is None or embedding is not encoded.whole:
+                (mask,) = segmenter.segment(embedding, [asked])
             centre = (extent[:2] + extent[2:]) / 2
             others = [peer for peer in encoded.peers if ((centre < peer[2][:2]) | (centre > peer[2][2:])).any()]
             encoded.peers = together = [*others[-_PEERS:], (prompt, mask, extent)]

@@ -111,8 +111,8 @@ def _oddness(fits: Sequence[Fit]) -> Floats:
         if len(members) < _LEAST_PEERS:
             continue
         if kind is None:
-            nearest = np.sort(np.abs(sides[:, None] - sides).max(axis=2), axis=1)[:, 1]
-            oddness[members] = nearest * (np.median(nearest) < _USUAL_SIZE_SPREAD)
+            _, nearest, second, *_ = np.sort(np.abs(sides[:, None] - sides).max(axis=2), axis=0)
+            oddness[members] = nearest * (np.median(second) < _USUAL_SIZE_SPREAD)
         else:
             proportions = sides[:, 1] - sides[:, 0]
             oddness[members] = np.abs(proportions - np.median(proportions))

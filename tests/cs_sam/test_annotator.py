@@ -72,6 +72,12 @@ def test_points(annotator):
     assert min(ious(annotator.label(pair.image, prompts), pair.truth)) > 0.93
 
 
+def test_a_click_into_a_hole_means_the_part_round_it(annotator):
+    pair = scene_sample(8, ("hole", -90, 60, 0.3), ("hole", 100, -70, 1))
+    prompts = [Prompt("a", inside=[true.quad.mean(axis=0)]) for true in pair.truth]
+    assert min(ious(annotator.label(pair.image, prompts), pair.truth)) > 0.95
+
+
 def test_an_outside_point_chooses_between_two_objects_in_one_box(annotator):
     image = np.full((300, 400, 3), 220, np.uint8)
     image[100:200, 80:200], image[100:200, 200:320] = (200, 40, 40), (40, 40, 200)
