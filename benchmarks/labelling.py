@@ -1,6 +1,6 @@
 """Accuracy, speed, memory and doubt of ``cube-annotate``, beside the paper's method.
 
-DATA holds the sets ``cubes``, ``drone`` and ``dota``, each with ``images/``, ``prompts/`` and
+DATA holds the sets that docs/figures.md names, each with ``images/``, ``prompts/`` and
 ``truth/``, and ``boards``, a folder of photographs with labelme polygons. See docs/figures.md.
 """
 
@@ -51,13 +51,32 @@ def cubes(data: Path) -> None:
 
 def aerial(data: Path) -> None:
     """Accuracy on vehicles and ships, how well doubt ranks the bad labels, and peak memory."""
-    for name in ("drone", "dota"):
-        ours, _ = annotate(data / name)
+    for name, *flags in (("drone",), ("dota",), ("dota", "--enclosing-prompts")):
+        ours, _ = annotate(data / name, *flags)
         bad = ours.iou < 0.7
         auc = mannwhitneyu(ours.doubt[bad], ours.doubt[~bad]).statistic / bad.sum() / (~bad).sum()
-        print(f"{name:6}{ours}  doubt AUC {auc:.3f} for {bad.sum()} labels under IoU 0.7")
+        print(f"{name:6}{ours}  doubt AUC {auc:.3f} for {bad.sum()} labels under IoU 0.7", *flags)
     _, cost = annotate(data / "dota", images="images/P0706.png")
     print(f"P0706.png: peak memory {cost.peak_gb:.2f} GB, {cost.seconds:.0f} s")
+
+
+def sets(data: Path) -> None:
+    """Tilted views, mixed parts and photographs. Where a set has a ``test.txt``, only its images count."""
+    parts = (f"parts/{name}" for name in ("tilted", "blocks", "varnished", "metal", "painted", "assembly", "clutter"))
+    for name in (*parts, "real-cubes", "coloured-cubes", "cartons", "dota128"):
+        with tempfile.TemporaryDirectory() as folder:
+            listed = data / name / "test.txt"
+            stems = {each.removesuffix(".jpg") for each in listed.read_text().split()} if listed.exists() else None
+            for path in (path for kind in ("images", "prompts", "truth") for path in (data / name / kind).iterdir()):
+                if stems is None or path.stem in stems:
+                    write_atomic(Path(folder, path.parent.name, path.name), path.read_bytes())
+            ours, _ = annotate(Path(folder))
+        doubted = ours.doubt >= DOUBTED
+        print(
+            f"{name:16}{ours}  under 0.8 and sure {((ours.iou < 0.8) & ~doubted).mean():5.1%}  "
+            f"of the good doubted {doubted[ours.good].mean():5.1%}",
+            flush=True,
+        )
 
 
 def boards(data: Path) -> None:
@@ -136,7 +155,7 @@ def prompt_kinds(data: Path) -> None:
 
 
 PARTS: dict[str, Callable[[Path], None]] = {
-    part.__name__: part for part in (cubes, aerial, boards, rendered, bad_prompts, prompt_kinds)
+    part.__name__: part for part in (cubes, sets, aerial, boards, rendered, bad_prompts, prompt_kinds)
 }
 
 
