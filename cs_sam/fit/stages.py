@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from woodencube.cs_sam.fit.blocks import COARSE, FINE, MIDDLE, Block, Pass, Start, Subject, search_blocks
+from woodencube.cs_sam.fit.block_search import COARSE, FINE, MIDDLE, Pass, search_blocks
+from woodencube.cs_sam.fit.blocks import Block, Start, Subject
 from woodencube.cs_sam.fit.levelling import Levelled, level
 from woodencube.cs_sam.fit.outline import cube_within, is_cut, starting_boxes, top_within
 from woodencube.cs_sam.fit.perspective import Perspective
