@@ -40,16 +40,23 @@ _BY_PRINT = (0, 0.2), (0, -3.1)  # how far the hue of the top's most coloured tw
 _BY_CERTAINTY = (0.5, 1), (-3.3, 0)
 _BY_ROUNDNESS = (0.9, 0.94, 1), (0, -0.5, -7)  # a square has 0.83 and a disc 1
 _SQUARE_VOTE = 2.1
+_CLEAR_SQUARE = (0, 0.5, 1), (-3, 2, 3.5)  # its least vote, by its faintest edge: four clear ones outweigh a poor mask
 _UNSHADED_VOTE, _SIDE_SHADE = -1.3, 0.08  # for side faces as large as the top that differ from it by fewer log levels
 _NESTED_VOTE = -1.5  # what lies inside another object is more often print on it
 
 _MOST_SATURATION = 1.0  # log levels under the brightest channel: a darker one is mostly noise
 _BOX_ROUNDNESS = 0.87  # what a tilted block's silhouette has beyond this is not held against its mask
-_LEAST_IOU, _NO_EDGE = (0.86, 0.92), 0.25  # with the mask; the second for an oblong with a side of less evidence
+# With the mask, which may take in a shadow or a neighbour.
+_LEAST_IOU = {"unsure square": 0.5, "plain square": 0.72, "any": 0.86, "faint oblong": 0.92}
+_NO_EDGE, _SOLID, _UNSURE = 0.25, 0.88, 0.8  # evidence on a side, the solidity that a frame lacks, and a certainty
 _SAME_LOG_SIZE = 0.1  # objects whose sides are within 10 % vote together
 _MOST_PEER_VOTES = 3  # so that an object's own strong evidence can outweigh any number of peers
+_LEAST_SHARE = 0.2  # of an image's objects; fewer blocks are taken for chance
 _STEEP_RAD, _PLAIN = 0.35, 1.5  # a tilt, and a vote on the material
-_CLEAR, _ENOUGH = 1.5, 1.2  # an image has blocks if its objects' votes beyond the first add up to the second
+_CLEAR, _ENOUGH = (
+    1.5,
+    1.2,
+)  # an image has blocks if its objects' votes beyond the first add up to the second, or less if it has few
 
 
 def find_blocks(image: Rgb, subjects: Sequence[Subject], usual: Perspective) -> tuple[dict[int, Block], float]:
@@ -62,20 +69,29 @@ def find_blocks(image: Rgb, subjects: Sequence[Subject], usual: Perspective) -> 
     blocks, lead = fit_blocks(image, [subjects[index] for index in indices], usual)
     votes = np.array([_vote(image, subjects[index], each) for index, each in zip(indices, blocks, strict=True)])
     votes += _NESTED_VOTE * (inside := nested([each.region for each in subjects]))[indices]
-    if np.maximum(votes - _CLEAR, 0).sum() < _ENOUGH:
+    if np.maximum(votes - _CLEAR, 0).sum() < _ENOUGH * min(len(subjects) - 1, 2) / 2 + 1e-9:
         # Plain objects that would be blocks at a steep tilt may yet be, and then their outlines are not their tops.
         steep = blocks[0].perspective.angle_to(usual) > _STEEP_RAD
         return {}, 0 if steep and votes.max() > 0 and not inside.any() and min(materials.values()) > _PLAIN else np.inf
     sizes, found = np.log(np.sort([block.top[2:4] for block in blocks])), {}
     for index, block, vote, size in zip(indices, blocks, votes, sizes, strict=True):
         alike = votes[np.abs(sizes - size).max(axis=1) < _SAME_LOG_SIZE]
-        # A rectangle can be cut out of any outline. Unless it is a common square, it must explain the mask.
-        least_iou = _LEAST_IOU[bool(not block.is_square and block.edges.min() < _NO_EDGE)]
         common = block.is_square and len(alike) >= _MOST_PEER_VOTES
-        explains = common or block.mask_iou(subjects[index].region, image.shape) > least_iou
+        explains = common or _explains(block, subjects[index], image.shape)
         if explains and vote + min(len(alike) - 1, _MOST_PEER_VOTES) * np.median(alike) > 0:
             found[index] = block
-    return found, lead
+    return (found, lead) if len(found) >= _LEAST_SHARE * len(subjects) else ({}, np.inf)
+
+
+def _explains(block: Block, subject: Subject, image_shape: tuple[int, ...]) -> bool:
+    """A rectangle can be cut out of any outline, so it must fit the mask, and the better the less its edges show."""
+    region, faint = subject.region, block.edges.min() < _NO_EDGE
+    if block.is_square:
+        plain = region.solidity > _SOLID and not faint
+        least = _LEAST_IOU["unsure square" if subject.certainty < _UNSURE else "plain square" if plain else "any"]
+    else:
+        least = _LEAST_IOU["faint oblong" if faint else "any"]
+    return block.mask_iou(region, image_shape) > least
 
 
 def _one_material(image: Rgb, region: Region, box: Floats) -> float:
@@ -103,16 +119,19 @@ def _vote(image: Rgb, subject: Subject, block: Block) -> float:
         return _HOPELESS
     hues = np.maximum(top - top.max(axis=1, keepdims=True), -_MOST_SATURATION)
     hues -= hues.mean(axis=1, keepdims=True)
+    against = np.interp(np.percentile(np.linalg.norm(hues - np.median(hues, axis=0), axis=1), 92), *_BY_PRINT)
+    against += np.interp(
+        _roundness(region.hull) - max(_roundness(block.silhouette) - _BOX_ROUNDNESS, 0), *_BY_ROUNDNESS
+    )
     vote = (
         _FIRST_VOTE
         + np.interp(block.edges.min(), *_BY_FAINTEST_EDGE)
         + np.interp(mask_iou, *_BY_MASK_IOU)
-        + np.interp(np.percentile(np.linalg.norm(hues - np.median(hues, axis=0), axis=1), 92), *_BY_PRINT)
+        + against
         + np.interp(subject.certainty, *_BY_CERTAINTY)
-        + np.interp(_roundness(region.hull) - max(_roundness(block.silhouette) - _BOX_ROUNDNESS, 0), *_BY_ROUNDNESS)
     )
-    if block.is_square and mask_iou > _LEAST_IOU[False]:
-        vote += _SQUARE_VOTE
+    if block.is_square and _explains(block, subject, image.shape):
+        vote = max(vote + _SQUARE_VOTE, np.interp(block.edges.min(), *_CLEAR_SQUARE) + against)
     if len(sides) and abs(np.median(top.mean(axis=1)) - np.median(sides.mean(axis=1))) < _SIDE_SHADE:
         vote += _UNSHADED_VOTE * min(len(sides) / len(top) * _TOP_SHARE**2, 1)
     return float(vote)
