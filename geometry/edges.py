@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, uniform_filter
 
 from woodencube.geometry.arrays import Floats, Rgb
-from woodencube.geometry.raster import Raster, crop
+from woodencube.geometry.raster import Raster, binned
 from woodencube.geometry.sides import SideSearch
 
 DARK_LEVEL = 16  # grey levels that are added before the logarithm, which would magnify the noise of black pixels
@@ -29,7 +29,7 @@ def edge_evidence(image: Rgb, search: SideSearch) -> Floats:
     Contrast is measured against the texture nearby and saturates within each piece of a side, so
     a faint edge along the whole side outweighs a strong one along part of it.
     """
-    patch = crop(image, search.xyxy_px + np.array([-3, -3, 3, 3]) * search.image_step_px, search.image_step_px)
+    patch = binned(image, search.xyxy_px + np.array([-3, -3, 3, 3]) * search.image_step_px, search.image_step_px)
     colours = search.strips(Raster(cv2.LUT(patch.values, LOG_LEVELS), patch.xyxy_px))
     visible = search.visible(image.shape)
     evidence = np.zeros(visible.shape, np.float32)

@@ -49,14 +49,20 @@ class Raster:
 
 
 def crop(image: NDArray[Any], xyxy_px: Floats, cell_px: float = 1) -> Raster:
-    """The part of an image under a horizontal box, averaged down to cells of about ``cell_px``."""
+    """The part of an image under a horizontal box, averaged down if ``cell_px`` is over 1."""
     size = np.array(image.shape[1::-1])
     low = np.clip(np.floor(xyxy_px[:2]), 0, size - 1).astype(int)
     high = np.clip(np.ceil(xyxy_px[2:]), low + 1, size).astype(int)
-    step = int(np.clip(np.rint(cell_px), 1, (high - low).min()))  # OpenCV is several times as fast at a whole number
-    width, height = counts = (high - low) // step
-    high = low + counts * step
     values = image[low[1] : high[1], low[0] : high[0]]
-    if step > 1:
+    if cell_px > 1:
+        width, height = np.ceil((high - low) / cell_px).astype(int)
         values = cv2.resize(values, (width, height), interpolation=cv2.INTER_AREA)
     return Raster(values, np.concatenate([low, high]).astype(float))
+
+
+def binned(image: NDArray[Any], xyxy_px: Floats, cell_px: float) -> Raster:
+    """Like ``crop``, in cells of a whole number of pixels, which is several times as fast. A rest is left off."""
+    whole = crop(image, xyxy_px)
+    step = int(np.clip(np.rint(cell_px), 1, min(whole.values.shape[:2])))
+    size_px = np.array(whole.values.shape[1::-1]) // step * step
+    return crop(image, np.concatenate([whole.xyxy_px[:2], whole.xyxy_px[:2] + size_px]), step)

@@ -14,7 +14,7 @@ from woodencube.cs_sam.sam.masks import Region
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import box_to_quad, directions, enclosing_boxes, grow, min_area_box
 from woodencube.geometry.edges import LOG_LEVELS
-from woodencube.geometry.raster import crop
+from woodencube.geometry.raster import binned
 from woodencube.geometry.sides import move_sides
 
 _TURNS_RAD = np.radians(np.linspace(-30, 30, 121))
@@ -67,7 +67,7 @@ def fit_rectangles(
 
 def _by_edges(image: Rgb, region: Region, xyxy: Floats) -> Floats | None:
     """For print and the like, whose mask is a blot: the box that lies along the image's edges, and fills the prompt."""
-    patch = crop(image, xyxy, np.sqrt((xyxy[2:] - xyxy[:2]).prod()) / _EDGE_CELLS)
+    patch = binned(image, xyxy, np.sqrt((xyxy[2:] - xyxy[:2]).prod()) / _EDGE_CELLS)
     levels = cv2.GaussianBlur(LOG_LEVELS[patch.values].mean(axis=2), (0, 0), 1.2)
     gradients = cv2.Scharr(levels, -1, 1, 0) + 1j * cv2.Scharr(levels, -1, 0, 1)
     lengths = np.abs(gradients) + 1e-9

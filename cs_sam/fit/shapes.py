@@ -18,7 +18,7 @@ from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import directions, envelope, min_area_box
 from woodencube.geometry.edges import LOG_LEVELS
 from woodencube.geometry.overlap import polygon_iou
-from woodencube.geometry.raster import crop
+from woodencube.geometry.raster import binned
 
 _LEAST_SIDE_PX = 24  # below this, side faces are a pixel or two wide
 _HOPELESS = -4.5  # the lowest vote on the material is -5; at this or below, no block is fitted
@@ -148,7 +148,7 @@ def _roundness(hull: Floats) -> float:
 
 def _colours(image: Rgb, size_px: float, outlines: list[Floats]) -> list[Floats]:
     """Logarithmic RGB of coarse cells, (N, 3), inside each convex outline and outside those before it."""
-    patch = crop(image, envelope(np.concatenate(outlines)), size_px / _COLOUR_CELLS)
+    patch = binned(image, envelope(np.concatenate(outlines)), size_px / _COLOUR_CELLS)
     owner = np.zeros(patch.values.shape[:2], np.uint8)
     for number, outline in reversed(list(enumerate(outlines, start=1))):
         cv2.fillConvexPoly(owner, patch.drawing_points(outline), (number,), shift=4)

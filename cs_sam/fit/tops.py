@@ -14,7 +14,7 @@ from woodencube.cs_sam.sam.masks import Region
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import box_to_quad, enclosing_boxes, grow, min_area_box
 from woodencube.geometry.edges import LOG_LEVELS
-from woodencube.geometry.raster import Raster, crop
+from woodencube.geometry.raster import Raster, binned
 
 _POINTS, _STRETCH = 160, 4  # round the outline, and how many of them are averaged as one piece of an edge
 _CELLS = 150  # across an object
@@ -66,7 +66,7 @@ def shown_drop(image: Rgb, region: Region, perspective: Perspective) -> float:
     inside = shapely.contains_xy(outline, beyond[..., 0], beyond[..., 1])
     if (count := int(np.argmin(np.append(inside.mean(axis=1) > 1 - _MOST_OUTSIDE, False)))) < 3:
         return 0
-    patch = crop(image, grow(region.xyxy_px, 0.05), cell_px)
+    patch = binned(image, grow(region.xyxy_px, 0.05), cell_px)
     colours = Raster(cv2.LUT(patch.values, LOG_LEVELS), patch.xyxy_px)
     face, top = (
         colours.sample(perspective.to_image(lifted[:count] + way * cell * normals[facing]))

@@ -17,7 +17,7 @@ from woodencube.cs_sam.sam.masks import Region
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import directions
 from woodencube.geometry.edges import LOG_LEVELS
-from woodencube.geometry.raster import Raster, crop
+from woodencube.geometry.raster import Raster, binned
 
 _RIM_POINTS, _INNER_POINTS, _SHADE_CELLS = 28, 64, 24
 _HEIGHTS = np.array([0.06, 0.28, 0.6, 1, 1.6], np.float32)  # times the top's short side
@@ -155,7 +155,7 @@ def _samples(image: Rgb, region: Region) -> tuple[Floats, Floats, Floats, float]
     places = np.asarray(cv2.findNonZero(core if core.any() else cells.values)).reshape(-1, 2)
     spread = (np.arange(_INNER_POINTS) + np.random.default_rng(0).random(_INNER_POINTS)) / _INNER_POINTS
     inner = (places[np.asarray(spread * len(places), int)] + 0.5) * cells.cell_px + cells.xyxy_px[:2]
-    patch = crop(image, region.xyxy_px, hull.area**0.5 / _SHADE_CELLS)
+    patch = binned(image, region.xyxy_px, hull.area**0.5 / _SHADE_CELLS)
     shades = Raster(LOG_LEVELS[cv2.medianBlur(patch.values, 3)].mean(axis=2), patch.xyxy_px).sample(inner[None])[0]
     shades = shades.clip(*np.percentile(shades, (6, 94)))  # a hole or a highlight is no face
     return shapely.get_coordinates(rim), inner, shades - shades.mean(), hull.area**0.5
