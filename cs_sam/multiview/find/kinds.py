@@ -76,17 +76,19 @@ def find_more(reconstruction: Reconstruction) -> None:
 def set_pieces_aside(reconstruction: Reconstruction) -> None:
     """Where few views see a part, the edge of a groove can pass for one of its own.
 
-    What stands there alone, has the height of a common kind and is smaller, is reported rather than labelled.
+    What stands there alone or as a pair, has the height of a common kind, and is smaller or shows faintly, is reported
+    rather than labelled.
     """
     kinds = kinds_of(reconstruction.prisms)
     if not kinds or len(common := kinds[0]) < _COMMON:
         return
-    for each in (each for kind in kinds if len(kind) == 1 and not kind[0].edge_mm for each in kind):
+    for each in (each for kind in kinds if len(kind) <= 2 and not kind[0].edge_mm for each in kind):
         whole = inside_images(reconstruction.images, project_all(reconstruction.images, each.at(each.top_mm))).all(
             axis=1
         )
         level = abs(each.top_mm / common[0].top_mm - 1) < _SAME_RIM_TOP_FACTOR * _SAME_TOP
-        if level and whole.mean() <= _FEW_VIEWS and each.area_mm2 < _PIECE_AREA * common[0].area_mm2:
+        suspect = each.area_mm2 < _PIECE_AREA * common[0].area_mm2 or not is_sure(each)
+        if level and whole.mean() <= _FEW_VIEWS and suspect:
             reconstruction.prisms.remove(each)
             reconstruction.weak_candidates.append(each)
 
