@@ -158,4 +158,5 @@ def _facing_pairs(near: Floats, far: Floats) -> Floats:
     count = near.shape[1]
     padded = np.full((len(far), 2 * count - 1), -np.inf, np.float32)
     padded[:, count // 2 : count // 2 + count] = far
-    return near[:, :, None] + sliding_window_view(padded, count, axis=1)[:, ::-1]
+    pairs: Floats = near[:, :, None] + sliding_window_view(padded, count, axis=1)[:, ::-1]
+    return pairs

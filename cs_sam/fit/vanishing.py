@@ -156,6 +156,8 @@ def _samples(image: Rgb, region: Region) -> tuple[Floats, Floats, Floats, float]
     spread = (np.arange(_INNER_POINTS) + np.random.default_rng(0).random(_INNER_POINTS)) / _INNER_POINTS
     inner = (places[np.asarray(spread * len(places), int)] + 0.5) * cells.cell_px + cells.xyxy_px[:2]
     patch = binned(image, region.xyxy_px, hull.area**0.5 / _SHADE_CELLS)
-    shades = Raster(LOG_LEVELS[cv2.medianBlur(patch.values, 3)].mean(axis=2), patch.xyxy_px).sample(inner[None])[0]
+    shades = Raster(cv2.LUT(cv2.medianBlur(patch.values, 3), LOG_LEVELS).mean(axis=2), patch.xyxy_px).sample(
+        inner[None]
+    )[0]
     shades = shades.clip(*np.percentile(shades, (6, 94)))  # a hole or a highlight is no face
     return shapely.get_coordinates(rim), inner, shades - shades.mean(), hull.area**0.5
