@@ -62,7 +62,7 @@ class SideSearch:
         self.image_step_px = step_px / max(float(lines[0][1][2] @ (*box[:2], 1)), 1e-3)
         steps = round(reach_px / step_px)
         self.offsets_px = np.arange(-steps, steps + 1) * step_px
-        self.sides = sides = np.array([side for side, _ in lines])
+        sides = np.array([side for side, _ in lines])
         self.normals_rad = box[4] + sides * np.pi / 2
         self.distances_px = box[2 + sides % 2, None] / 2 + self.offsets_px
         """From the box's centre to each candidate line, shape (lines, offsets)."""

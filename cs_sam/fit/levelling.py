@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from woodencube.cs_sam.fit.blocks import Block, Lines, Start
+from woodencube.cs_sam.fit.outline import reaches
 from woodencube.cs_sam.fit.perspective import Perspective
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import directions
@@ -58,9 +59,8 @@ def level(blocks: Sequence[Block], lines: Sequence[Lines], usual: Perspective) -
     def residuals(shared: Floats, own: Floats) -> Floats:
         perspective, tops, drops = model(shared, own)
         normals = directions(tops[:, 4:] + np.arange(4) * np.pi / 2)
-        reaches = (normals * tops[:, None, :2]).sum(axis=2) + tops[:, [2, 3, 2, 3]] / 2
-        reaches = np.hstack([reaches, np.maximum(reaches, reaches / (1 + drops[:, None]))])
-        lines_px = np.dstack([np.tile(normals, (1, 2, 1)), -reaches]) @ np.linalg.inv(perspective.homography())
+        distances = np.hstack([top := reaches(tops), np.maximum(top, top / (1 + drops[:, None]))])
+        lines_px = np.dstack([np.tile(normals, (1, 2, 1)), -distances]) @ np.linalg.inv(perspective.homography())
         lines_px /= (np.linalg.norm(lines_px[..., :2], axis=2) * errors_px)[..., None]
         gaps = (ends_px @ lines_px[..., :2, None] + lines_px[..., 2:, None]).reshape(len(tops), -1)
         size = own[:, 2:4].mean(axis=1)

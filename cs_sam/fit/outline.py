@@ -57,9 +57,10 @@ def starting_boxes(regions: Sequence[Region], perspective: Perspective, image_sh
     return boxes
 
 
-def reaches(box: Floats) -> Floats:
-    """How far each side of a box lies from the point under the camera. Where that is negative, its side face shows."""
-    return np.asarray(directions(box[4] + np.arange(4) * np.pi / 2) @ box[:2] + box[[2, 3, 2, 3]] / 2)
+def reaches(boxes: Floats) -> Floats:
+    """How far each side of boxes (..., 5) lies from the point under the camera. If that is negative, its face shows."""
+    normals = directions(boxes[..., 4:] + np.arange(4) * np.pi / 2)
+    return np.asarray((normals * boxes[..., None, :2]).sum(axis=-1) + boxes[..., [2, 3, 2, 3]] / 2)
 
 
 def cube_within(outer: Floats, focal_px: float) -> tuple[Floats, float]:

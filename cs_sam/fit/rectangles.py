@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from woodencube.cs_sam.fit.outline import nested
-from woodencube.cs_sam.sam.masks import Region
+from woodencube.cs_sam.sam.masks import SURE, Region
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import box_to_quad, directions, enclosing_boxes, grow, min_area_box
 from woodencube.geometry.edges import LOG_LEVELS
@@ -20,7 +20,7 @@ from woodencube.geometry.sides import move_sides
 _TURNS_RAD = np.radians(np.linspace(-30, 30, 121))
 _OUTWARDS = np.array([[-1.0, 0], [0, -1], [1, 0], [0, 1]])  # the sides of (x0, y0, x1, y1)
 _LEAST_PROMPTS = 3  # fewer say nothing about how they were drawn
-_SURE, _SURE_ALONE = 0.8, 0.65  # a mask's certainty; the second if its prompt may well be tight
+_SURE_ALONE = 0.65  # the certainty that does for a mask whose prompt may well be tight
 _FAT_PX = (20, 36), (0.5, 0)  # by an object's width, how far blur takes its mask past each side
 _TOUCHING = 0.012  # of an object's size: with no more room than this, a prompt holds the mask in already
 _LOOSENESS = 0.03  # of any other prompt, on each side
@@ -48,7 +48,7 @@ def fit_rectangles(
     boxes = [options[costs.argmin()] for options, costs in candidates]
     sizes_px = [np.sqrt(box[2] * box[3]) for box in boxes]
     prompted = {index: xyxy for index, xyxy in enumerate(prompts_xyxy) if xyxy is not None}
-    gaps = [_gaps(regions[i].hull, xyxy) / sizes_px[i] for i, xyxy in prompted.items() if certainties[i] >= _SURE]
+    gaps = [_gaps(regions[i].hull, xyxy) / sizes_px[i] for i, xyxy in prompted.items() if certainties[i] >= SURE]
     gap = float(np.median(gaps)) if len(gaps) >= _LEAST_PROMPTS else np.inf
     inside = nested(regions)
     for index, (box, region) in enumerate(zip(boxes, regions, strict=True)):
@@ -57,7 +57,7 @@ def fit_rectangles(
         boxes[index] = move_sides(box, np.full(4, margin_px - fat_px))
         if (xyxy := prompted.get(index)) is None:
             continue
-        sure = _SURE if inside[index] or np.isfinite(gap) else _SURE_ALONE
+        sure = SURE if inside[index] or np.isfinite(gap) else _SURE_ALONE
         if enclosing:
             boxes[index] = _inscribe(*candidates[index], xyxy)
         elif gap > _TOUCHING and certainties[index] < sure and (found := _by_edges(image, region, xyxy)) is not None:

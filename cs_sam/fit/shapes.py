@@ -13,7 +13,7 @@ from woodencube.cs_sam.fit.blocks import Block, Subject
 from woodencube.cs_sam.fit.outline import nested
 from woodencube.cs_sam.fit.perspective import Perspective
 from woodencube.cs_sam.fit.stages import fit_blocks
-from woodencube.cs_sam.sam.masks import Region
+from woodencube.cs_sam.sam.masks import SURE, Region
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import directions, envelope, min_area_box
 from woodencube.geometry.edges import LOG_LEVELS
@@ -31,8 +31,8 @@ _HUE_SPREAD = 0.1  # of log levels, about the median hue
 _HUE_STEP = 0.03  # for one vote
 _COLOUR_CELLS = 32  # across an object: cells this coarse average fine grain out
 
-# The votes of a fitted block, by a measure. They are a logistic regression on wooden, painted and metal parts against
-# cartons, circuit boards and aerial objects, rounded.
+# The votes of a fitted block, by a measure. Most follow a logistic regression on wooden, painted and metal parts
+# against cartons, circuit boards and aerial objects. Those for roundness and for a clear square are set by hand.
 _FIRST_VOTE = 1.8
 _BY_FAINTEST_EDGE = (-0.2, 0.8), (-0.2, 0.75)
 _BY_MASK_IOU = (0.72, 0.975), (-3.4, 1.4)
@@ -48,15 +48,13 @@ _MOST_SATURATION = 1.0  # log levels under the brightest channel: a darker one i
 _BOX_ROUNDNESS = 0.87  # what a tilted block's silhouette has beyond this is not held against its mask
 # With the mask, which may take in a shadow or a neighbour.
 _LEAST_IOU = {"unsure square": 0.5, "plain square": 0.72, "any": 0.86, "faint oblong": 0.92}
-_NO_EDGE, _SOLID, _UNSURE = 0.25, 0.88, 0.8  # evidence on a side, the solidity that a frame lacks, and a certainty
+_NO_EDGE, _SOLID = 0.25, 0.88  # evidence on a side, and the solidity that a frame lacks
 _SAME_LOG_SIZE = 0.1  # objects whose sides are within 10 % vote together
 _MOST_PEER_VOTES = 3  # so that an object's own strong evidence can outweigh any number of peers
 _LEAST_SHARE = 0.2  # of an image's objects; fewer blocks are taken for chance
 _STEEP_RAD, _PLAIN = 0.35, 1.5  # a tilt, and a vote on the material
-_CLEAR, _ENOUGH = (
-    1.5,
-    1.2,
-)  # an image has blocks if its objects' votes beyond the first add up to the second, or less if it has few
+# An image has blocks if its objects' votes beyond the first add up to the second, or to less if it has few.
+_CLEAR, _ENOUGH = 1.5, 1.2
 
 
 def find_blocks(image: Rgb, subjects: Sequence[Subject], usual: Perspective) -> tuple[dict[int, Block], float]:
@@ -88,7 +86,7 @@ def _explains(block: Block, subject: Subject, image_shape: tuple[int, ...]) -> b
     region, faint = subject.region, block.edges.min() < _NO_EDGE
     if block.is_square:
         plain = region.solidity > _SOLID and not faint
-        least = _LEAST_IOU["unsure square" if subject.certainty < _UNSURE else "plain square" if plain else "any"]
+        least = _LEAST_IOU["unsure square" if subject.certainty < SURE else "plain square" if plain else "any"]
     else:
         least = _LEAST_IOU["faint oblong" if faint else "any"]
     return block.mask_iou(region, image_shape) > least

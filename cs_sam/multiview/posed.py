@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 import cv2
 import numpy as np
 
+from woodencube.cs_sam.fit.perspective import LEAST_DESCENT
 from woodencube.geometry.arrays import Bools, Floats, Rgb
 from woodencube.geometry.calibration import Intrinsics
 from woodencube.geometry.camera import View
@@ -18,7 +19,6 @@ from woodencube.geometry.poses import Pose
 
 LEAST_EDGE_ERROR_PX = 0.5  # even with a perfect lens, since edges are worn and blurred
 _MOST_PX = 1700  # a side. Edges are placed to a tenth of a pixel, so more pixels only cost time
-_LEAST_DESCENT = 0.03  # of a ray's length: flatter rays meet the table too far away to mean anything
 _MOST_REMAP_ROWS = 32_000  # OpenCV's limit is 32,767
 _SHADING_PX = 3.5  # what is wider than this blur is shading, and no texture
 _FLAT_POWER = 0.1  # of the median, so that the noise of a flat region is not raised to unit contrast
@@ -114,7 +114,7 @@ class PosedImage:
     def lean(self, points_px: Floats) -> Floats:
         """How far (..., 2) the ray of a pixel runs sideways for each millimetre that it descends."""
         rays = self.rays(points_px)
-        lean: Floats = rays[..., :2] / np.maximum(-rays[..., 2:], _LEAST_DESCENT)
+        lean: Floats = rays[..., :2] / np.maximum(-rays[..., 2:], LEAST_DESCENT)
         return lean
 
     def back_project(self, points_px: Floats, z_mm: float) -> Floats:

@@ -188,7 +188,8 @@ class Labeller:
             begun = deque[Future[Outcome]]()
             for job in jobs:
                 begun.append(pool.submit(self.do, job, preview=preview))
-                while len(begun) > _fits_twice(job.image):
+                may_stay = 1 if _fits_twice(job.image) else 0
+                while len(begun) > may_stay:
                     yield begun.popleft().result()
             yield from (each.result() for each in begun)
 

@@ -10,6 +10,7 @@ from woodencube.geometry.boxes import clip_to_image, convex_hull, envelope
 from woodencube.geometry.raster import Raster
 
 _PIXEL_CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+SURE = 0.8  # the certainty from which on a mask's outline is believed
 _EMPTY_LOGIT = -2  # well below every threshold that is applied, so nothing under it is kept
 
 
