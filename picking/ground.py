@@ -34,6 +34,7 @@ _MOST_SHIFT, _LEAST_CORRELATION, _MOST_DETAIL = 8, 0.35, 0.03  # for laying the 
 _LEAST_PATCH, _LEAST_MATCHED = 30, 0.5  # the cells that prove a height, and the share of a thing that must be matched
 _MOST_HEIGHTS, _HEIGHT_ERROR = 6, 1.7  # in steps of the sweep. A cell matches from that far below its height
 _HIGHEST_MM, _LONGEST_MM = 130.0, 150.0  # of something unknown
+_LEAST_UPON = 120  # the cells that prove that something stands on a face
 _RAISED_STEPS = 2.5  # cells of parallax, at which a table with any texture across the baseline differs
 _SURFACE_STEP, _BETTER = 0.5, 0.6  # in cells of parallax; and a surface's mismatch, as a share of any lower one's
 _BLANK = 1e-6  # a mean square of detail that is none
@@ -146,18 +147,23 @@ class Parallax:
         return max(map(self._proven_mm, (mask, *rims)))
 
     def _proven_mm(self, mask: Bools) -> float:
-        if not mask.any() or (sweep := self._sweep(self._less_feet(mask))) is None:
+        heights_mm, counts, telling = self._sweep(self._less_feet(mask) if mask.any() else mask, _HIGHEST_MM)
+        if counts.sum() < max(_LEAST_PATCH, _LEAST_MATCHED * telling):
             return np.inf
-        heights_mm, mismatches, textured = sweep
-        near = mismatches < mismatches.min(axis=0) + _SAME
-        # A cell that matches at many heights, as along an edge or a grain that runs with the camera, proves nothing.
-        telling = textured & (near.sum(axis=0) <= _MOST_HEIGHTS)
-        matched = telling & (mismatches.min(axis=0) < _SAME)
-        if matched.sum() < max(_LEAST_PATCH, _LEAST_MATCHED * telling.sum()):
-            return np.inf
-        counts = np.bincount(near.argmax(axis=0)[matched], minlength=len(heights_mm))
         proven = np.flatnonzero((np.convolve(counts, (1, 1))[:-1] >= _LEAST_PATCH) & (counts >= _LEAST_PATCH / 3))
         return float(heights_mm[proven[-1]] + _HEIGHT_ERROR * heights_mm[1]) if len(proven) else np.inf
+
+    def carries(self, face: shapely.Geometry, top_mm: float) -> bool:
+        """Whether two views show something higher on a face, which is given on the first view's ground."""
+        mask = self._grid.mask([face.buffer(-_RIM * self._grid.cell_mm)])
+        window, inside = self._window(mask)
+        if len(inside) < _LEAST_UPON:
+            return False
+        mask[window] &= self._mismatched(*self._differences(top_mm, window))
+        if mask.sum() < _LEAST_UPON:
+            return False
+        heights_mm, counts, _ = self._sweep(mask, top_mm + _HIGHEST_MM)
+        return bool(np.convolve(counts, (1, 1))[:-1][heights_mm > top_mm + self.least_mm].max() >= _LEAST_UPON)
 
     def has_surface(self, patch_mm: Floats, above_mm: float) -> bool:
         """Whether two views show something over points (N, 2) of the table, at this height or more."""
@@ -227,15 +233,19 @@ class Parallax:
         """Where the second view shows points of the first, if they are at this height."""
         return self.second.on_ground(self._first.lifted(ground_mm, z_mm), z_mm) + self.shift_mm
 
-    def _sweep(self, mask: Bools) -> tuple[Floats, Floats, Bools] | None:
-        """Heights a cell of parallax apart, each cell's mismatch at each, and whether the cell has any detail."""
+    def _sweep(self, mask: Bools, high_mm: float) -> tuple[Floats, Ints, int]:
+        """Some heights, the number of cells for which each is the lowest that matches, and how many could tell."""
         window, inside = self._window(mask)
+        heights_mm = np.arange(0, high_mm + self.step_mm, 0.7 * self.step_mm)
         if not len(inside):
-            return None
-        heights_mm = np.arange(0, _HIGHEST_MM + self.step_mm, 0.7 * self.step_mm)
+            return heights_mm, np.zeros(len(heights_mm), int), 0
         pairs = (self._differences(z_mm, window) for z_mm in heights_mm.tolist())
         mismatches = np.array([each.take(inside) / (power.take(inside) + self._noise) for each, power in pairs])
-        return heights_mm, mismatches, self._textured[window].take(inside)
+        near = mismatches < mismatches.min(axis=0) + _SAME
+        # A cell that matches at many heights, as along an edge or a grain that runs with the camera, proves nothing.
+        telling = self._textured[window].take(inside) & (near.sum(axis=0) <= _MOST_HEIGHTS)
+        matched = telling & (mismatches.min(axis=0) < _SAME)
+        return heights_mm, np.bincount(near.argmax(axis=0)[matched], minlength=len(heights_mm)), int(telling.sum())
 
     def _differences(self, z_mm: float, window: tuple[slice, slice]) -> tuple[Floats, Floats]:
         """If the first view's cells show this height: the mean square difference, and the two views' mean squares."""
@@ -259,8 +269,10 @@ def grown_into(found: Bools, unchecked: Bools) -> Bools:
     return found | morph(found, cv2.MORPH_DILATE, 2 * _GROWTH + 1) & unchecked
 
 
-def hiding_places(unchecked: Bools) -> Bools:
-    return morph(unchecked, cv2.MORPH_OPEN, _LEAST_HIDING + 1)
+def hiding_places(unchecked: Bools, by_detections: Bools) -> Bools:
+    """A located part hides a strip of the table. What a mere detection hides may be another part that is in its box."""
+    wide = morph(unchecked, cv2.MORPH_OPEN, _LEAST_HIDING + 1)
+    return wide | morph(unchecked & by_detections, cv2.MORPH_OPEN, _LEAST_HIDING // 2 + 1)
 
 
 def _shift(first: Floats, second: Floats, table: Bools) -> Floats:

@@ -22,6 +22,8 @@ from woodencube.picking.walls import leans
 
 BASELINE = 0.065, 0.135, 0.45
 """The least, the best and the most that two views are apart, as shares of the camera's height."""
+WIDE_BASELINE = 0.28
+"""From which edges alone measure the height of a part that stands on another."""
 _AROUND_MM = 80  # how far round the detections the table is looked at
 _MOST_SHIFT_MM = 2.5  # between two views of the table; more means that the poses or the table's height are wrong
 _BOX_ERROR_MM = 1.0  # of a detection whose outline was not fitted
@@ -116,8 +118,8 @@ def lay_out(
         found = None
         if only in (None, candidate) and candidate.proven_score >= LIKELY:
             found = locate(candidate, first, survey.parallax, shapes, bare)
-        if isinstance(found, Located) and _is_motley(found, candidate, first, survey):
-            found = Refusal(found.name, found.score, found.centre_mm, Why.COVERED, "its top has two colours")
+        if isinstance(found, Located) and (sign := _sign_of_cover(found, candidate, first, survey)):
+            found = Refusal(found.name, found.score, found.centre_mm, Why.COVERED, sign)
         if isinstance(found, Located):
             layout.parts += [found] * (not any(found.is_where(each) for each in layout.parts))
         else:
@@ -129,11 +131,20 @@ def lay_out(
             layout.obstacles += _missed(layout, survey.grid, shapes)
         elif not strict:
             layout.obstacles += _seen_only_by(second, layout)
-        strangers, cells, hidden = survey.strangers(explained, _hiding(layout, second) if second else [])
+        strangers, cells, hidden = survey.strangers(explained, *(_hiding(layout, second) if second else ([], [])))
         layout.obstacles += [Obstacle(e, Why.UNKNOWN, partial(survey.highest_mm, e, cells), True) for e in strangers]
         layout.obstacles += [Obstacle(each, Why.UNSEEN, on_ground=True) for each in hidden if strict]
         _refuse_leaning(layout, strict=strict)
     return layout
+
+
+def _sign_of_cover(part: Located, own: Candidate, first: Observation, survey: Survey) -> str | None:
+    """Of something on a part that may have no detection."""
+    if _is_motley(part, own, first, survey):
+        return "its top has two colours"
+    if survey.parallax and survey.parallax.carries(_top(first, part), part.top_mm):
+        return "two views show something higher"
+    return None
 
 
 def _is_motley(part: Located, own: Candidate, first: Observation, survey: Survey) -> bool:
@@ -196,12 +207,12 @@ def _underneath(footprint: shapely.Geometry, shape: Shape, base_mm: float, surve
     return [Obstacle(survey.less_table(around), Why.NEIGHBOUR, lambda: base_mm)] if survey.parallax else []
 
 
-def _hiding(layout: Layout, second: Observation) -> list[shapely.Geometry]:
-    """What covers the table in the second view. A located part's own outline stands for its detection there."""
+def _hiding(layout: Layout, second: Observation) -> tuple[list[shapely.Geometry], list[shapely.Geometry]]:
+    """What covers the table in the second view: the located parts, and the detections that are none of them."""
     boxes = [
         shapely.Polygon(second.on_ground(each.to_table(rectangle_of(each.shape)), each.top_mm)) for each in layout.parts
     ]
-    return [_silhouette(second, part) for part in layout.parts] + [
+    return [_silhouette(second, part) for part in layout.parts], [
         second.rough_silhouette(each)
         for each in second.candidates
         if each.placed and each.score >= LIKELY

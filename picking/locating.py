@@ -32,6 +32,7 @@ _DISTORTION = 4  # times that, for the corners of a part whose lean two views ha
 _PARALLAX_MM = 0.5  # how far a part's place in one view may be from where its height puts it
 _EDGE_PARALLAX_MM = 0.8  # the same by edges alone, which a narrow wall beside them draws aside
 _LEAST_HEIGHT_MM = 2.5  # the tolerance on a height, however far apart the views are
+_SURE_HEIGHT_MM = 3.0  # the most that the height of a part on another may be in doubt
 _MOST_LEAN_DEG, _LEAN_ERRORS = 6.0, 1.4  # or what this many times an edge's error would look like, if that is more
 _OFF_LINE_MM, _SAME_SIZE = 2.0, 0.06  # for two detections to be of one part
 _TABLE_MM = 3.0  # two views that put the table further from its known height do not vouch for a part's size
@@ -83,6 +84,9 @@ class _Measured:
     tolerance_mm: float
     leans_deg: Floats
     most_lean_deg: float
+
+    def allows(self, top_mm: float) -> bool:
+        return bool(np.abs(top_mm - self.tops_mm).min() <= self.tolerance_mm)
 
 
 def locate(
@@ -144,46 +148,65 @@ def _locate(
     most = max(_ONE_VIEW_MM / (first.eye_mm[2] - height_mm), slack)
     least, base_mm, top_mm = -most * (2 - fit.support), 0.0, height_mm
     if parallax and (measured := _measure(fit, shape, first, parallax, error_mm, aided)):
-        likeliest_mm = measured.tops_mm[0] if fit.support >= _PLAIN_SUPPORT else measured.tops_mm.mean()
-        base_mm = _base_under(float(likeliest_mm) - height_mm, measured.tolerance_mm / 2, shape, shapes)
-        # A thin part is within the measurement's error. If one lay under this part, some of it would show.
-        may_be_on_table = np.abs(height_mm - measured.tops_mm).min() <= measured.tolerance_mm
-        if base_mm and may_be_on_table and bare(standing_on(0, confirmed=True)):
-            base_mm = 0
-        agrees = np.abs(base_mm + height_mm - measured.tops_mm).min() <= measured.tolerance_mm
-        if base_mm and agrees:
-            measured_mm = min(measured.tops_mm - height_mm, key=lambda each: abs(each - base_mm))
-            base_mm = float(np.clip(base_mm, *measured_mm + _ON_PARTS * measured.tolerance_mm * np.array([-1, 1])))
-        top_mm, distortion_mm = (
-            base_mm + height_mm if agrees else float(measured.tops_mm.mean()),
-            _DISTORTION * error_mm,
-        )
+        base_mm = _base_of(measured, fit, shape, shapes, lambda: bare(standing_on(0, confirmed=True)))
+        agrees = measured.allows(base_mm + height_mm)
+        top_mm = base_mm + height_mm if agrees else float(measured.tops_mm.mean())
+        distortion_mm = _DISTORTION * error_mm
         # Two views measure heights from the table as they see it. Only a part's size shows whether that has moved.
         if not agrees or abs(parallax.table_mm) <= max(_TABLE_MM, _PARALLAX_MM * parallax.rise):
             least, most = _SIZE[0] - slack, _SIZE[1] + slack
     else:
-        measured, agrees = None, True
+        measured = None
     if not least <= (excess := fit.scale / first.enlargement(top_mm) - 1) <= most:
         sizes = "it measures {:.1f} x {:.1f} mm, not {:.1f} x {:.1f}".format(
             *shape.sides_mm * (1 + excess), *shape.sides_mm
         )
         return refuse(Why.LARGER if excess > 0 and not measured else Why.SIZE, sizes)
-    if measured and measured.leans_deg.min() > measured.most_lean_deg:
-        return refuse(Why.LEANS, f"by about {measured.leans_deg.min():.0f}°")
-    # The edges come first. The texture may be that of a groove's floor, but not higher, nor far lower.
-    if measured and (over_mm := measured.tops_mm[-1] - measured.tops_mm[0]):
-        if over_mm > measured.tolerance_mm and measured.tops_mm[-1] - top_mm > measured.tolerance_mm:
-            return refuse(Why.COVERED)
-        if -over_mm > _DEEPEST_GROOVE * height_mm + measured.tolerance_mm:
-            return refuse(Why.HEIGHT, "its edges and its texture give different heights")
-    if measured and base_mm and len(measured.tops_mm) == 1 and fit.support < _PLAIN_SUPPORT:
-        return refuse(Why.UNCONFIRMED, "its height is not sure")
-    if not agrees:
-        return refuse(Why.HEIGHT, f"its top is {top_mm:.0f} mm above the table, not {height_mm:.0f}")
+    if measured and (fault := _fault_of(measured, fit, height_mm, base_mm, top_mm)):
+        return refuse(*fault)
     if fit.distortion_mm(shape) > distortion_mm:
         return refuse(Why.LEANS)
     level = bool(measured and measured.leans_deg.max() <= measured.most_lean_deg)
     return replace(standing_on(base_mm, bool(measured)), level=level)
+
+
+def _base_of(
+    measured: _Measured, fit: OutlineFit, shape: Shape, shapes: Iterable[Shape], bare: Callable[[], bool]
+) -> float:
+    """The likeliest of the table, one known part, and a stack of the part's own kind."""
+    height_mm, tolerance_mm = shape.height_mm, measured.tolerance_mm
+    top_mm = measured.tops_mm[0] if fit.support >= _PLAIN_SUPPORT else measured.tops_mm.mean()
+    bases_mm = np.array([0, *(each.height_mm for each in shapes), *height_mm * np.arange(2, _TALLEST_STACK)])
+    errors = 2 * (bases_mm + height_mm - top_mm) / tolerance_mm
+    base_mm = float(bases_mm[np.argmin(errors**2 + _RAISED * (bases_mm > 0))])
+    # A thin part is within the measurement's error. If one lay under this part, some of it would show.
+    if not base_mm or (measured.allows(height_mm) and bare()):
+        return 0
+    if not measured.allows(base_mm + height_mm):
+        return base_mm
+    nearest_mm = min(measured.tops_mm - height_mm, key=lambda each: abs(each - base_mm))
+    return float(np.clip(base_mm, *nearest_mm + _ON_PARTS * tolerance_mm * np.array([-1, 1])))
+
+
+def _fault_of(
+    measured: _Measured, fit: OutlineFit, height_mm: float, base_mm: float, top_mm: float
+) -> tuple[Why, str] | None:
+    tops_mm, tolerance_mm = measured.tops_mm, measured.tolerance_mm
+    if measured.leans_deg.min() > measured.most_lean_deg:
+        return Why.LEANS, f"by about {measured.leans_deg.min():.0f}°"
+    # The edges come first. The texture may be that of a groove's floor, but not higher, nor far lower.
+    if min(over_mm := tops_mm[-1] - tops_mm[0], tops_mm[-1] - top_mm) > tolerance_mm:
+        return Why.COVERED, ""
+    if -over_mm > _DEEPEST_GROOVE * height_mm + tolerance_mm:
+        return Why.HEIGHT, "its edges and its texture give different heights"
+    if base_mm and len(tops_mm) == 1 and fit.support < _PLAIN_SUPPORT:
+        return Why.UNCONFIRMED, "its height is not sure"
+    if not measured.allows(base_mm + height_mm):
+        return Why.HEIGHT, f"its top is {top_mm:.0f} mm above the table, not {height_mm:.0f}"
+    # A raised part may stand on anything, so its height is no surer than the measurement.
+    if base_mm and tolerance_mm > _SURE_HEIGHT_MM and not (len(tops_mm) > 1 and abs(over_mm) < _SURE_HEIGHT_MM):
+        return Why.NEAR_VIEWS, ""
+    return None
 
 
 def _heading(candidate: Candidate, shape: Shape, fit: OutlineFit) -> float | None:
@@ -263,9 +286,3 @@ def _meeting(first: Observation, own_mm: Floats, second: Observation, theirs_mm:
     closing = (first.eye_mm[:2] - own_mm) / first.eye_mm[2] - (second.eye_mm[:2] - theirs_mm) / second.eye_mm[2]
     z_mm = ((theirs_mm - own_mm) * closing).sum(axis=1) / np.maximum((closing**2).sum(axis=1), 1e-9)
     return z_mm, np.linalg.norm(theirs_mm - own_mm - z_mm[:, None] * closing, axis=1)
-
-
-def _base_under(measured_mm: float, error_mm: float, shape: Shape, shapes: Iterable[Shape]) -> float:
-    """The likeliest of the table, one known part, and a stack of the part's own kind."""
-    bases_mm = np.array([0, *(each.height_mm for each in shapes), *shape.height_mm * np.arange(2, _TALLEST_STACK)])
-    return float(bases_mm[np.argmin(((bases_mm - measured_mm) / error_mm) ** 2 + _RAISED * (bases_mm > 0))])

@@ -16,6 +16,7 @@ from woodencube.geometry.camera import View
 from woodencube.picking.layout import second_view_for
 from woodencube.picking.observation import Observation
 from woodencube.picking.planner import Plan, Planner
+from woodencube.picking.refusals import Why
 from woodencube.picking.viewpoint import Viewpoint, level_table
 
 _MOST_SLIP_MM = 3.0  # on the table, between a view as it was recorded and as the labeller has placed it
@@ -91,8 +92,12 @@ class ScenePlans:
         waiting = self._waiting.pop(scene)
         trusted = [each for each, _ in waiting.values() if not each.viewpoint.fault]
         for stem, (first, planner) in waiting.items():
-            usable = second_view_for(first.eye_mm, (each.eye_mm for each in trusted))
-            self._plans[stem] = planner.plan(first, trusted[usable[0]] if usable else None)
+            usable = [trusted[index] for index in second_view_for(first.eye_mm, (each.eye_mm for each in trusted))]
+            plan = planner.plan(first, usable[0] if usable else None)
+            if any(each.why == Why.NEAR_VIEWS for each in plan.refusals):
+                furthest = max(usable, key=lambda each: np.linalg.norm((each.eye_mm - first.eye_mm)[:2]))
+                plan = max(plan, planner.plan(first, furthest), key=lambda each: len(each.grasps))
+            self._plans[stem] = plan
 
 
 def plan_json(plan: Plan) -> dict[str, list[dict[str, Any]]]:

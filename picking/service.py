@@ -19,7 +19,7 @@ from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import directions
 from woodencube.geometry.errors import WoodenCubeError, some
 from woodencube.geometry.poses import Xyzabc
-from woodencube.picking.layout import BASELINE, second_view_for
+from woodencube.picking.layout import BASELINE, WIDE_BASELINE, second_view_for
 from woodencube.picking.log import Log
 from woodencube.picking.messages import Code, Reply, Request
 from woodencube.picking.observation import LIKELY, Candidate, Observation, observe
@@ -59,6 +59,8 @@ class Service:
         self._camera: tuple[Camera, Exposure] | None = None
         self._views: list[Observation] = []
         self._tried_mm: list[Floats] = []
+        self._partner_mm = np.zeros(2)
+        """Where the camera was for the view that the one asked for is to be compared with."""
         self.camera_s = 0.0
         """The time that the last request spent waiting for its image."""
 
@@ -127,9 +129,9 @@ class Service:
         """The latest view from another place. The new one replaces those from its own place."""
         usable = second_view_for(new.eye_mm, (each.eye_mm for each in self._views))
         second = self._views[max(usable)] if usable else None
-        if self._tried_mm:  # The robot's own view shows the most.
+        if self._tried_mm:
             second = next(
-                (self._views[n] for n in usable if (self._views[n].eye_mm[:2] == self._tried_mm[0]).all()), second
+                (self._views[n] for n in usable if (self._views[n].eye_mm[:2] == self._partner_mm).all()), second
             )
         apart_mm = BASELINE[0] * new.eye_mm[2]
         others = [each for each in self._views if np.linalg.norm((each.eye_mm - new.eye_mm)[:2]) >= apart_mm]
@@ -153,7 +155,9 @@ class Service:
             self._views, places_mm = self._views[-1:], [each.place_mm for each in refusals]
         if places_mm and self._moves and len(self._tried_mm) < MOST_SECOND_VIEWS:
             self._tried_mm.append(observation.eye_mm[:2])
-            if pose := self._next_view(observation, places_mm):
+            raised_mm = [each.place_mm for each in refusals if each.why == Why.NEAR_VIEWS]
+            wide = self._next_view(observation, raised_mm, wide=True) if raised_mm else None
+            if pose := wide or self._next_view(observation, places_mm, wide=False):
                 return Reply(id=request.id, code=Code.SECOND_VIEW, message=message, pose=pose)
         if astray or any(each.why == Why.NOT_DOWN for each in refusals):
             return Reply(id=request.id, code=Code.CALIBRATION, message=message)
@@ -168,15 +172,17 @@ class Service:
             if LIKELY <= each.score < self._planner.threshold and name in ("", each.name) and not each.cut
         ]
 
-    def _next_view(self, observation: Observation, places_mm: list[Floats]) -> Xyzabc | None:
+    def _next_view(self, observation: Observation, places_mm: list[Floats], *, wide: bool) -> Xyzabc | None:
         """The flange, moved along the table to a new place from which these parts are seen well."""
         viewpoint, eye_mm, lens = observation.viewpoint, observation.eye_mm, observation.view.camera
         # The first look takes in all the parts, and each further one turns to one of them.
         tries = len(self._tried_mm)
         wanted_mm = np.mean(places_mm, axis=0) if tries == 1 else places_mm[tries % len(places_mm)]
-        start_mm = self._tried_mm[0]  # All are round the robot's own view, so that they do not stray from the parts.
+        # They are round the robot's own view, so that they do not stray. A wide pair has the parts between its views.
+        start_mm, baseline = (eye_mm[:2], WIDE_BASELINE) if wide else (self._tried_mm[0], BASELINE[1])
+        self._partner_mm = start_mm
         aim_mm = observation.view.back_project(np.array([lens.width, lens.height]) / 2, 0)[:2]
-        ring_mm = BASELINE[1] * eye_mm[2] * directions(2 * np.pi * (np.arange(_DIRECTIONS) + 0.5) / _DIRECTIONS)
+        ring_mm = baseline * eye_mm[2] * directions(2 * np.pi * (np.arange(_DIRECTIONS) + 0.5) / _DIRECTIONS)
         steps_mm = start_mm + ring_mm - eye_mm[:2]
         for step_mm in sorted(steps_mm, key=lambda each: float(np.linalg.norm(aim_mm + each - wanted_mm))):
             if np.linalg.norm(eye_mm[:2] + step_mm - self._tried_mm, axis=1).min() < BASELINE[0] * eye_mm[2]:

@@ -74,15 +74,16 @@ class Survey:
         return self.parallax.highest_mm(raised if raised.any() else cells)
 
     def strangers(
-        self, explained: Bools, hiding: Iterable[shapely.Geometry]
+        self, explained: Bools, parts: Iterable[shapely.Geometry], detections: Iterable[shapely.Geometry]
     ) -> tuple[list[shapely.Polygon], Bools, list[shapely.Polygon]]:
         """What is not the table and not ``explained``, its cells, and the places that only the first view shows.
 
-        ``hiding`` are the silhouettes in the second view.
+        ``parts`` and ``detections`` are the silhouettes in the second view, of what is located and what is not.
         """
-        hidden, suspect = np.zeros_like(explained), self._odd
+        hidden, suspect, by_detections = np.zeros_like(explained), self._odd, self.grid.mask(detections, HALO)
         if self.parallax:
-            hidden = self.grid.mask(hiding, HALO) & blobs(self._suspect, _LEAST_GAP) | ~self.parallax.seen
+            hidden = (self.grid.mask(parts, HALO) | by_detections) & blobs(self._suspect, _LEAST_GAP)
+            hidden |= ~self.parallax.seen
             suspect = suspect | self._suspect & ~hidden & self._image.seen
         found = whole = blobs(suspect & ~explained) & ~explained
         if self.parallax:
@@ -91,7 +92,7 @@ class Survey:
         return (
             self.grid.regions(grown_into(whole, hidden)),
             found,
-            self.grid.regions(hiding_places(hidden & self._image.seen)),
+            self.grid.regions(hiding_places(hidden & self._image.seen, by_detections)),
         )
 
     @cached_property

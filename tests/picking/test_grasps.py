@@ -26,9 +26,9 @@ from woodencube.picking.survey import Survey
 FINGERS = Gripper(opening_mm=62)
 
 
-def plans(parts, shapes=CUBES, planner=None, **options):
+def plans(parts, shapes=CUBES, planner=None, ys_mm=(0, 90), **options):
     """From one view, and from two."""
-    first, second = (look(parts, flange_at(y_mm), shapes, **options) for y_mm in (0, 90))
+    first, second = (look(parts, flange_at(y_mm), shapes, **options) for y_mm in ys_mm)
     planner = planner or Planner(shapes, FINGERS)
     return planner.plan(first), planner.plan(first, second)
 
@@ -107,7 +107,7 @@ def test_a_part_on_a_thin_plate_is_grasped_at_its_true_height(kind):
     shapes = {each: shape_of(each) for each in ("plate", kind)}
     for base_mm in (0, 4):
         parts = [part(kind, 540, -50, 70, base_mm), part("plate", 540, -50 if base_mm else 40, 30)]
-        two = plans(parts, shapes, missed=parts[1:])[1]
+        two = plans(parts, shapes, ys_mm=(40, -140) if base_mm else (0, 90), missed=parts[1:])[1]
         assert made(two, parts) == parts[:1]
         assert pytest.approx(parts[0].top_mm) == two.grasps[0].pose.Z
 
@@ -122,9 +122,10 @@ def test_a_stacked_cube_needs_a_second_view():
 def test_a_part_that_carries_another_is_left():
     shapes = CUBES | {"small-red-tile": shape_of("small-red-tile")}
     parts = [block(kind="plain"), part("small-red-tile", base_mm=50)]
-    one, two = plans(parts, shapes)
-    assert not one.grasps
-    assert made(two, parts) == parts[1:]
+    one, near = plans(parts, shapes)
+    assert (one.grasps, near.grasps) == ([], [])
+    assert Why.NEAR_VIEWS in whys(near)
+    assert made(plans(parts, shapes, ys_mm=(-90, 90))[1], parts) == parts[1:]
 
 
 @pytest.mark.parametrize("kind", ["shim", "washer"])
@@ -276,3 +277,12 @@ def test_a_cube_is_left_if_a_tile_on_its_neighbour_juts_out_over_it():
         first, second = (look(parts, flange_at(each), shapes, missed=cubes[1:]) for each in (0, 90))
         plan = Planner(shapes, FINGERS, strict=True).plan(first, second, first.candidates[0])
         assert (made(plan, parts), Why.COVERED in whys(plan)) == (expected, not expected)
+
+
+def test_a_cube_is_left_if_two_views_show_a_post_of_its_own_wood_on_it():
+    parts = [block(kind="plain"), replace(part("post", 502, 3, 20, base_mm=50), height_mm=40)]
+    two = plans(parts, missed=parts[1:])[1]
+    assert (two.grasps, [each.reason for each in two.refusals]) == (
+        [],
+        [f"{Why.COVERED}: two views show something higher"],
+    )

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from pick_helpers import CUBES, SCALE, TrueDetector, block, shape_of
+from pick_helpers import CUBES, SCALE, TrueDetector, block, part, shape_of
 
 from woodencube.capture.arm import ArmConfig, write_controller_files
 from woodencube.capture.arm.kinematics import solve
@@ -28,6 +28,7 @@ from woodencube.geometry.poses import Xyzabc
 from woodencube.picking.assembly import planner_for
 from woodencube.picking.log import Log, collect_unsure
 from woodencube.picking.messages import NOWHERE, Code, EkiXml, Reply, Request
+from woodencube.picking.refusals import Why
 from woodencube.picking.rehearsal import rehearsal_in
 from woodencube.picking.server import Server
 from woodencube.picking.service import Service
@@ -272,3 +273,12 @@ def test_the_krl_module_its_channel_and_the_service_use_the_same_tags_and_codes(
             ("DEFFCT", "ENDFCT"),
         ):
             assert words.count(opener) == words.count(closer)
+
+
+def test_a_wider_view_is_asked_for_where_the_height_of_a_part_on_another_is_not_sure(cell):
+    cell.detector = TrueDetector(cell.world.camera, CUBES | {"small-red-tile": shape_of("small-red-tile")})
+    cell.start()
+    cell.world.camera.show(Scene((block(kind="plain"), part("small-red-tile", base_mm=50))))
+    reply = cell.ask(cell.ask().pose, "small-red-tile")
+    assert (reply.code, reply.message) == (Code.SECOND_VIEW, Why.NEAR_VIEWS)
+    assert cell.ask(reply.pose).centre_mm == pytest.approx((500, 0, 60), abs=1)
