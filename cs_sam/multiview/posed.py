@@ -13,7 +13,7 @@ import numpy as np
 from woodencube.cs_sam.fit.perspective import LEAST_DESCENT
 from woodencube.geometry.arrays import Bools, Floats, Rgb
 from woodencube.geometry.calibration import Intrinsics
-from woodencube.geometry.camera import View
+from woodencube.geometry.camera import View, pixels_to_slopes
 from woodencube.geometry.edges import LOG_LEVELS
 from woodencube.geometry.poses import Pose
 
@@ -99,6 +99,11 @@ class PosedImage:
     def project(self, points_mm: Floats) -> Floats:
         """Pixels (..., 2) of points (..., 3). What is behind the camera lands far outside the image."""
         return np.asarray(project_all([self], points_mm)[0])
+
+    def from_original(self, points_px: Floats, camera: Intrinsics) -> Floats:
+        """Where it has some pixels (N, 2) of the image that it was made of, which ``camera`` took."""
+        own_px: Floats = pixels_to_slopes(points_px, camera) @ self.matrix[:2, :2].T + self.matrix[:2, 2]
+        return own_px
 
     def slopes(self, points_px: Floats) -> Floats:
         """Rays (..., 3) in the camera's frame."""

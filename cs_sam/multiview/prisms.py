@@ -141,6 +141,11 @@ class Prism:
         return replace(self, corners=crossings(directions(angles_rad), middles, self.corners))
 
 
+def level_of(top_mm: float, edge_mm: float) -> int:
+    """How many cubes high a stack with this top is."""
+    return max(round(top_mm / edge_mm), 1)
+
+
 def _axes(yaw_rad: float) -> Floats:
     cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
     return np.array([[cos, sin], [-sin, cos]])

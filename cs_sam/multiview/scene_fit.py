@@ -11,7 +11,7 @@ from woodencube.cs_sam.multiview.adjust.landmarks import Landmarks
 from woodencube.cs_sam.multiview.adjust.localisation import LEAST_FIT, Localiser, Observation
 from woodencube.cs_sam.multiview.adjust.refinement import EdgeMeasurements, changed, nudge_mm, prisms_block
 from woodencube.cs_sam.multiview.find.selection import rested
-from woodencube.cs_sam.multiview.prisms import Prism
+from woodencube.cs_sam.multiview.prisms import Prism, level_of
 from woodencube.cs_sam.multiview.viewpoints import ImageCache
 from woodencube.geometry.arrays import Floats
 
@@ -136,7 +136,7 @@ def _adjust_all(
 
 def _at_stated_height(prism: Prism, cameras_mm: Sequence[Floats]) -> Prism:
     """Steep views tell a height only to a few millimetres, so a stated cube that is that near has its edge."""
-    top_mm = max(round(prism.top_mm / (prism.edge_mm or np.inf)), 1) * prism.edge_mm
+    top_mm = level_of(prism.top_mm, prism.edge_mm or np.inf) * prism.edge_mm
     if not cameras_mm or abs(top_mm - prism.top_mm) > _STATED_HEIGHT * prism.edge_mm:
         return prism
     spoke = np.mean(cameras_mm, axis=0) - prism.centre_mm

@@ -115,7 +115,7 @@ def _report_sizes(
     if table_z_mm is not None:
         under_mm = solution.to_base(np.array([[*each.box[:2], 0] for each in prisms]))[:, 2]
         if not under_mm.min() - _LEAST_TABLE_MM < table_z_mm < under_mm.max() + _LEAST_TABLE_MM:
-            measured = f"the board is at Z {np.median(under_mm):z.1f} mm, not {table_z_mm:g}"
+            measured = f"the table is at Z {np.median(under_mm):z.1f} mm, not {table_z_mm:g}"
             solution.findings.append(f"{BOARD_MOVED}, or the calibration no longer fits: {measured}")
 
 

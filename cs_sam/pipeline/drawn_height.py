@@ -14,7 +14,6 @@ from woodencube.dataset.scenes.field_of_view import field_of, slopes_of
 from woodencube.dataset.scenes.solutions import SceneSolution, SolvedView
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import quad_to_box
-from woodencube.geometry.camera import pixels_to_slopes
 
 _MOST_VIEWS = 5
 _LEAST_DESCENT = 0.3  # of a ray; a flatter view sees hardly any top
@@ -39,7 +38,7 @@ def top_height_mm(
         PosedImage.of(index, read(solved), solved.camera, solution.view_of(solved).base_T_camera)
         for index, solved in enumerate([drawn_in, *others])
     ]
-    points_px = pixels_to_slopes(quad_px, drawn_in.camera) @ own.matrix[:2, :2].T + own.matrix[:2, 2]
+    points_px = own.from_original(quad_px, drawn_in.camera)
     if not (polygon := shapely.Polygon(points_px)).is_valid:
         return None
 

@@ -47,6 +47,17 @@ def test_a_prompt_on_no_part_is_given_back():
         assert name_from_hints(solution, {"v0.png": [stray]}, []) == {"v0.png": [stray]}
 
 
+def test_without_an_arm_a_part_with_two_classes_is_told_by_its_pixel():
+    solution = solution_of([part := block(0, 0)], CAMERA, [pose := looking_at((0, 0), 700)])
+    solution.poses_from, view = "texture", View(CAMERA, pose)
+    box = tuple(envelope(view.project(np.insert(part.rectangle_mm, 2, part.top_mm, axis=1))))
+    name_from_hints(solution, {"v0.png": [Prompt("a", box), Prompt("b", box)]}, [])
+    x_px, y_px = view.project(part.top_centre_mm)
+    (finding,) = solution.findings
+    assert finding.startswith(Reason.TWO_CLASSES)
+    assert finding.endswith(f"at pixel {x_px:.0f}, {y_px:.0f} of v0.png")
+
+
 def test_a_prompt_that_fits_two_crossed_bars_is_doubted():
     parts = [block(0, 0, (120, 10, 2), 45), block(0, 0, (120, 10, 2), -45, base_mm=2)]
     solution = solution_of(parts, CAMERA, [pose := looking_at((0, 0), 700)])

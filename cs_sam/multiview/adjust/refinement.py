@@ -8,7 +8,7 @@ import numpy as np
 from woodencube.cs_sam.multiview.adjust.bundle import HELD, LEAST_RAY_DESCENT, Constraints, ResidualBlock
 from woodencube.cs_sam.multiview.fit.profiles import Profiles
 from woodencube.cs_sam.multiview.posed import PosedImage
-from woodencube.cs_sam.multiview.prisms import Prism
+from woodencube.cs_sam.multiview.prisms import Prism, level_of
 from woodencube.geometry.arrays import Bools, Floats, Ints
 from woodencube.geometry.poses import Pose
 
@@ -115,7 +115,7 @@ def prisms_block(
     starts = first_terms(prisms)
     means, errors = np.zeros(starts[-1]), np.full(starts[-1], HELD)
     # Stated cubes are alike in height. If all seem a little low, that must not change the scene's scale.
-    shorts_mm = np.array([each.top_mm - _level(each) * each.edge_mm for each in prisms if each.edge_mm] or [0])
+    shorts_mm = np.array([each.top_mm - _stated_top_mm(each) for each in prisms if each.edge_mm] or [0])
     short_mm = float(np.median(shorts_mm))
     spread_mm = (
         (_STATED_TOP_ERROR_MM + rescaling * _RESCALING_MM)
@@ -129,8 +129,8 @@ def prisms_block(
             errors[sides[0]] = _GROWTH_ERROR_MM
         else:
             errors[sides], errors[sides + len(sides)] = _SIDE_ERROR_MM, np.where(prism.square, HELD, _SIDE_TURN_RAD)
-        if prism.edge_mm and abs((level := _level(prism)) * prism.edge_mm - prism.top_mm) < _LEVEL * prism.edge_mm:
-            means[first + TOP], errors[first + TOP] = level * prism.edge_mm + short_mm - prism.top_mm, spread_mm
+        if prism.edge_mm and abs((top_mm := _stated_top_mm(prism)) - prism.top_mm) < _LEVEL * prism.edge_mm:
+            means[first + TOP], errors[first + TOP] = top_mm + short_mm - prism.top_mm, spread_mm
     constraints = [
         each.constraints(prism, first) for each, prism, first in zip(measurements, prisms, starts, strict=False)
     ]
@@ -165,5 +165,5 @@ def nudge_mm(prism: Prism, measurements: EdgeMeasurements, pose: Pose, edge_erro
     return x_mm, y_mm
 
 
-def _level(cube: Prism) -> int:
-    return max(round(cube.top_mm / cube.edge_mm), 1)
+def _stated_top_mm(cube: Prism) -> float:
+    return level_of(cube.top_mm, cube.edge_mm) * cube.edge_mm

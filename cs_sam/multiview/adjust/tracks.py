@@ -24,12 +24,11 @@ _PAIR_SLACK = 1.5  # times the tolerance, for a pair that only proposes a point;
 
 @dataclass(eq=False)
 class Track:
-    """The hull's ``reaches_mm`` in twelve directions, and the heights between which it is drawn up."""
+    """One thing's silhouettes, and the heights between which its hull is drawn up."""
 
     silhouettes: list[Silhouette]
     centre_mm: Floats
     size_mm: float
-    reaches_mm: Floats | None = None
     base_mm: float = 0
     top_mm: float = 0
 
@@ -45,13 +44,13 @@ class Track:
             reaches_mm = _NORMALS @ image.position_mm[:2] + leans * (image.position_mm[2] - z_mm)
             rows.append((np.full(count, image.index), image.slopes(each.points_px[touching]), z_mm, leans, reaches_mm))
         view, ray, z_mm, leans, reaches_mm = (np.concatenate(column) for column in zip(*rows, strict=True))
-        self.reaches_mm = np.median(reaches_mm.reshape(-1, count), axis=0)
+        hull_mm = np.median(reaches_mm.reshape(-1, count), axis=0)
         direction = np.tile(np.arange(count), len(rows))
         return Constraints(
             view,
             ray,
             _NORMALS[direction],
-            self.reaches_mm[direction],
+            hull_mm[direction],
             z_mm,
             np.repeat([each.error_px / each.image.focal_px for each in self.silhouettes], count),
             first_term + np.column_stack([direction, count + (leans > 0)]),

@@ -13,12 +13,11 @@ from woodencube.cs_sam.multiview.find.silhouettes import Window
 from woodencube.cs_sam.multiview.fit.fitting import scored
 from woodencube.cs_sam.multiview.fit.hypotheses import prisms_from, snapped
 from woodencube.cs_sam.multiview.posed import PosedImage
-from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
+from woodencube.cs_sam.multiview.prisms import HeightMap, Prism, level_of
 from woodencube.cs_sam.multiview.viewpoints import ImageCache
 from woodencube.dataset.scenes.placed import Placed
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import image_xyxy, xyxy_to_quad
-from woodencube.geometry.camera import pixels_to_slopes
 
 if TYPE_CHECKING:
     from woodencube.cs_sam.sam.segmenter import Segmenter
@@ -37,8 +36,8 @@ def propose_prompted(reconstruction: Reconstruction, generator: MaskGenerator, c
         found = shapely.intersection(found, shapely.box(0, 0, *image.pixels.shape[1::-1]))
         boxes = []
         for prompt in (each for each in viewpoint.prompts if each.box is not None):
-            slopes = pixels_to_slopes(xyxy_to_quad(np.array(prompt.box, float)), viewpoint.view.camera)
-            box = shapely.MultiPoint(slopes @ image.matrix[:2, :2].T + image.matrix[:2, 2]).envelope
+            corners_px = image.from_original(xyxy_to_quad(np.array(prompt.box, float)), viewpoint.view.camera)
+            box = shapely.MultiPoint(corners_px).envelope
             shared = shapely.area(shapely.intersection(found, box))
             if not (shared > _ANSWERED * (shapely.area(found) + box.area - shared)).any():
                 boxes.append(np.array(box.bounds))
@@ -85,7 +84,7 @@ def placed_in(
 
 
 def _cube_at(point_mm: Floats, yaw_rad: float, edge_mm: float) -> Prism:
-    top_mm = max(round(point_mm[2] / edge_mm), 1) * edge_mm
+    top_mm = level_of(point_mm[2], edge_mm) * edge_mm
     return replace(Prism.cube(edge_mm, point_mm[0], point_mm[1], yaw_rad), top_mm=top_mm, base_mm=top_mm - edge_mm)
 
 

@@ -54,9 +54,7 @@ def find_more(reconstruction: Reconstruction) -> None:
             [SearchArea(each.outline, each.top_mm, 0, None) for each in reconstruction.raised()] if not round_ else []
         )
         for each in reconstruction.unexplained():
-            for top_mm in reconstruction.tops_mm[each]:
-                outline = shapely.MultiPoint(each.image.back_project(each.points_px, top_mm)).convex_hull
-                loose.append(SearchArea(outline, top_mm, 0, None))
+            loose += [SearchArea(each.hull_at(top_mm), top_mm, 0, None) for top_mm in reconstruction.tops_mm[each]]
         for rank, kind in enumerate(kinds):
             if (is_sure(kind[0]) or kind[0].edge_mm) and not any(_tiles(each[0], kind[0]) for each in kinds[:rank]):
                 for level in range(_MOST_LEVELS):

@@ -100,7 +100,7 @@ def _places(reconstruction: Reconstruction) -> Iterator[Place]:
 def _outlined_twice(reconstruction: Reconstruction) -> Iterator[Place]:
     """What SAM has outlined at one place above the table in two views, although it is like no part that was found."""
     places = [
-        Place(shapely.MultiPoint(each.image.back_project(each.points_px, top_mm)).convex_hull, top_mm, each.image)
+        Place(each.hull_at(top_mm), top_mm, each.image)
         for each, top_mm in standing_silhouettes(reconstruction)
         if np.hypot(*each.image.lean(each.centre_px)) < _STEEPEST_LEAN
     ]
@@ -139,7 +139,7 @@ def _lookalikes(
     for prism in (prism for other, prism in known if _same_colour(other.colour, colour)):
         there = prism.moved(image.back_project(silhouette.centre_px, prism.top_mm) - prism.box[:2])
         share = silhouette.polygon.area / shapely.Polygon(there.silhouette_px(image)).area
-        outline = shapely.MultiPoint(image.back_project(silhouette.points_px, prism.top_mm)).convex_hull
+        outline = silhouette.hull_at(prism.top_mm)
         if (
             _SIZES[0] * (2 - silhouette.cut) < share < _SIZES[1]
             and shapely.intersects(outline, [reconstruction.rim, reconstruction.region]).any()

@@ -1,4 +1,4 @@
-"""Choosing among squares that overlap."""
+"""Choosing among outlines that overlap."""
 
 from woodencube.geometry.arrays import Floats, Ints
 
@@ -6,8 +6,8 @@ from woodencube.geometry.arrays import Floats, Ints
 def best_packing(weights: Floats, firsts: Ints, seconds: Ints) -> list[int]:
     """Indices, heaviest first, of a heavy set that holds none of the pairs.
 
-    Taking the heaviest first is not enough. Where grooved cubes stand flush, a square across two of them can
-    outweigh either, but not both. So each square that was passed over is tried in place of its rivals.
+    Taking the heaviest first is not enough. Where grooved cubes stand flush, an outline across two of them can
+    outweigh either, but not both. So each one that was passed over is tried in place of its rivals.
     """
     rivals: list[set[int]] = [set() for _ in weights]
     for first, second in zip(firsts.tolist(), seconds.tolist(), strict=True):

@@ -1,12 +1,11 @@
 """A concave fit may be of two parts that touch, with no seam across its box."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import shapely
 
 from woodencube.cs_sam.multiview.find.selection import alike, kinds_of, same_height, select
-from woodencube.cs_sam.multiview.fit.outlines import prisms_of
+from woodencube.cs_sam.multiview.fit.outlines import pieces_as_prisms
 from woodencube.cs_sam.multiview.prisms import Prism
 
 _NECK, _WHOLE = 0.07, 0.96  # of the root of the top's area, and of that area: a thin bar between two lobes has more
@@ -22,12 +21,8 @@ def lobes_of(prism: Prism) -> list[Prism]:
     lobes = [each.buffer(half_mm, join_style="mitre") for each in cores if each.area > _LEAST_LOBE * prism.area_mm2]
     if len(lobes) < 2 or sum(each.area for each in lobes) < _WHOLE * prism.area_mm2:
         return []
-    found = [
-        min(each, key=lambda one: (one.polygon ^ lobe).area)
-        for lobe in lobes
-        if (each := prisms_of(lobe, half_mm / 4, prism.top_mm))
-    ]
-    return [replace(each, base_mm=prism.base_mm) for each in found] if len(found) == len(lobes) else []
+    found = pieces_as_prisms(prism, lobes, half_mm / 4)
+    return found if len(found) == len(lobes) else []
 
 
 def twins_in(whole: Prism, reserve: Sequence[Prism], prisms: Sequence[Prism]) -> list[Prism]:

@@ -28,7 +28,7 @@ from woodencube.cs_sam.multiview.fit.outlines import prisms_of
 from woodencube.cs_sam.multiview.fit.snapping import views_of
 from woodencube.cs_sam.multiview.fit.sweep import likely_heights
 from woodencube.cs_sam.multiview.posed import PosedImage
-from woodencube.cs_sam.multiview.prisms import HeightMap, Prism
+from woodencube.cs_sam.multiview.prisms import HeightMap, Prism, level_of
 
 LEAST_HEIGHT_MM = 1.0  # anything lower is a mark on the table
 CRISP = 0.7  # of a silhouette: its edges may yet show that it is a thin part, and not flat
@@ -296,7 +296,7 @@ class Reconstruction:
     def _as_stated(self, prism: Prism) -> Prism | None:
         if not self.edge_mm or prism.edge_mm or np.abs(prism.box[2:4] / self.edge_mm - 1).max() > _STATED_SIDES:
             return None
-        bases_mm = np.array([max(round(prism.top_mm / self.edge_mm) - 1, 0) * self.edge_mm, prism.base_mm])
+        bases_mm = np.array([(level_of(prism.top_mm, self.edge_mm) - 1) * self.edge_mm, prism.base_mm])
         if not (fits := np.abs((prism.top_mm - bases_mm) / self.edge_mm - 1) < _STATED_HEIGHT).any():
             return None
         cube = replace(Prism.cube(self.edge_mm, *prism.box[[0, 1, 4]]), top_mm=prism.top_mm, base_mm=bases_mm[fits][0])

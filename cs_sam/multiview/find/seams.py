@@ -1,13 +1,12 @@
 """Parts that stand flush and are equally high look like one, but for the thin dark seams between them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import cv2
 import numpy as np
 import shapely
 
-from woodencube.cs_sam.multiview.fit.outlines import prisms_of
+from woodencube.cs_sam.multiview.fit.outlines import pieces_as_prisms
 from woodencube.cs_sam.multiview.fit.snapping import SNAP_VIEWS, views_of
 from woodencube.cs_sam.multiview.posed import PosedImage, log_grey, project_all, sample
 from woodencube.cs_sam.multiview.prisms import Prism
@@ -44,12 +43,8 @@ def pieces_of(prism: Prism, images: Sequence[PosedImage], known_mm: Floats) -> l
         return []
     pieces = shapely.get_parts(prism.polygon - shapely.union_all(shapely.buffer(cuts, pixel_mm / 4)))
     pieces = pieces[shapely.area(pieces) > _LEAST_PIECE * prism.area_mm2 / len(cuts)]
-    found = [
-        min(each, key=lambda one: (one.polygon ^ piece).area)
-        for piece in pieces
-        if (each := prisms_of(piece, pixel_mm, prism.top_mm))
-    ]
-    return [replace(each, base_mm=prism.base_mm) for each in found] if len(found) > 1 else []
+    found = pieces_as_prisms(prism, pieces, pixel_mm)
+    return found if len(found) > 1 else []
 
 
 def _seams_mm(

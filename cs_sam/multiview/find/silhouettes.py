@@ -79,6 +79,10 @@ class Silhouette:
         beside = np.percentile(np.linalg.norm(self._colours(points_px.astype(int)), axis=1), _SURROUND_PERCENTILE)
         return points_px[0] if beside > max(_UNLIKE_THE_TABLE, _HOLE_CONTRAST * np.linalg.norm(self.colour)) else None
 
+    def hull_at(self, z_mm: float) -> shapely.Geometry:
+        """Its convex hull, laid on a height."""
+        return shapely.MultiPoint(self.image.back_project(self.points_px, z_mm)).convex_hull
+
     def _colours(self, places: Ints) -> Floats:
         return colours_in(self.image, self.image.pixels[places[:, 1], places[:, 0]])
 
@@ -116,12 +120,11 @@ class Window:
         (masks,) = self._segmenter.alternatives(self._embedding, point_px[None])
         return [each for each in map(self._silhouette, masks) if each]
 
-    def search(self, explained_px: Sequence[Floats], within_px: Floats | None = None) -> list[Silhouette]:
+    def search(self, explained_px: Sequence[Floats], within_px: Floats) -> list[Silhouette]:
         """Prompt what is unusual and lies in none of these outlines, until all of it has a mask."""
         done, found = self._tried | self._drawn(explained_px, _RIM_CELLS), []
         done |= 1 - self._drawn([xyxy_to_quad(self.xyxy_px)], 0)
-        if within_px is not None:
-            done |= 1 - self._drawn([within_px], 0)
+        done |= 1 - self._drawn([within_px], 0)
         for _ in range(_MOST_POINTS // _POINTS_AT_ONCE):
             if not len(cells := self._next_cells((self._saliency > _LEAST_SALIENCY) & (done == 0))):
                 break

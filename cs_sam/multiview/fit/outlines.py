@@ -1,5 +1,6 @@
 """From a ragged outline to the few simple polygons that it may be."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import cv2
@@ -46,6 +47,15 @@ def prisms_of(outline: shapely.Polygon, error_mm: float, top_mm: float) -> list[
     if fill < _IS_OBLONG:
         found.append(_polygon(points, _TOLERANCE_FACTOR * error_mm + _TOLERANCE_SHARE * box[2], top_mm))
     return [each for each in found if each.sound]
+
+
+def pieces_as_prisms(whole: Prism, pieces: Iterable[shapely.Polygon], error_mm: float) -> list[Prism]:
+    """For each piece of a prism's top, the prism that is most like it. A piece that makes none is left out."""
+    return [
+        replace(min(found, key=lambda each: (each.polygon ^ piece).area), base_mm=whole.base_mm)
+        for piece in pieces
+        if (found := prisms_of(piece, error_mm, whole.top_mm))
+    ]
 
 
 def tidied(prism: Prism) -> Prism | None:

@@ -34,9 +34,9 @@ _LEAST_ERROR_STEPS = 0.5  # within which an edge is looked for, since it falls b
 _BASE_ERROR_STEPS = 0.5  # further for a base
 
 
-def view_edge_scores(prism: Prism, profiles: Profiles, steps: Floats | float = 0) -> Floats:
-    """For each view, from 0 to 1, how much of the edge that it should show lies ``steps`` outside the prism's."""
-    sums, weights = _evidence(prism, profiles, steps)
+def view_edge_scores(prism: Prism, profiles: Profiles) -> Floats:
+    """For each view, from 0 to 1, how much of the edge that it should show lies at the prism's."""
+    sums, weights = _evidence(prism, profiles, 0)
     return _mean(_either(sums, weights), weights[..., 1], axis=1)
 
 
@@ -82,9 +82,8 @@ def with_scores(prism: Prism, profiles: Profiles, consistency: PhotoConsistency,
     quality += np.interp(prism.confirmations, range(3), _CONFIRMED) * (1 - quality)
     edge_score = float(ranked[len(ranked) // 2])
     if prism.edge_mm and profiles.shown.sum() < _FEW_VIEWS and profiles.error_steps.max() < _SHARP_PX:
-        quality = max(
-            quality, _BY_EDGES_ALONE * views * edge_score
-        )  # no texture can vouch for a side that does not show
+        # No texture can vouch for a side that does not show.
+        quality = max(quality, _BY_EDGES_ALONE * views * edge_score)
     unseen = _MOST_UNSEEN[prism.rigid] * (1 if consistency.on_grain or prism.confirmations else _ON_PLAIN_TABLE)
     return replace(prism, quality=min(float(quality), edge_score + unseen), edge_score=edge_score)
 

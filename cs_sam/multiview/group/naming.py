@@ -35,6 +35,7 @@ def name_from_hints(
     """Name the parts that were prompted or placed. Returns the prompts that are on no part, by the image's name."""
     parts, unmatched = solution.parts, {}
     votes, guesses = [Counter[str]() for _ in parts], [Counter[str]() for _ in parts]
+    prompted_in = dict[int, str]()
     matcher = _Matcher(solution) if any(prompts.values()) else None
     for solved in solution.views:
         if not matcher or not (given := prompts.get(solved.image)):
@@ -42,6 +43,7 @@ def name_from_hints(
         matches = matcher.match(given, solved)
         for number, (index, sure) in matches.items():
             (votes if sure else guesses)[index][given[number].name] += 1
+            prompted_in[index] = solved.image
         if left := [prompt for number, prompt in enumerate(given) if number not in matches]:
             unmatched[solved.image] = left
     for each in placed:
@@ -50,13 +52,13 @@ def name_from_hints(
         else:
             votes[at][each.name] += 1
 
-    for part, names, guessed in zip(parts, votes, guesses, strict=True):
+    for index, (part, names, guessed) in enumerate(zip(parts, votes, guesses, strict=True)):
         if names or guessed:
             part.name = (names or guessed).most_common(1)[0][0]
         if len(names) > 1:
             part.name_doubts = {Reason.TWO_CLASSES: _TWO_CLASSES_DOUBT}
-            x_mm, y_mm, _ = solution.to_base(part.top_centre_mm)
-            solution.findings.append(f"{Reason.TWO_CLASSES}: {' and '.join(names)}, at X {x_mm:z.0f}, Y {y_mm:z.0f}")
+            place = solution.place_in_words(part.top_centre_mm, prompted_in.get(index, ""))
+            solution.findings.append(f"{Reason.TWO_CLASSES}: {' and '.join(names)}, at {place}")
         elif guessed and not names:
             part.name_doubts = {Reason.AMBIGUOUS_PROMPT: _GUESS_DOUBT}
     return unmatched
