@@ -99,13 +99,14 @@ class AlikeFinder:
         for index, verdict in enumerate(named, start=len(prompts)):
             label = more_doubted(labels[index], verdict.doubts)
             labels[index] = replace(label, difficulty=label.difficulty or int(verdict.proposal.cut))
-        return Found(labels, [_place(each.proposal.region.xyxy_px) for each in verdicts if not each.name])
+        return Found(labels, [place_round(each.proposal.region.xyxy_px) for each in verdicts if not each.name])
 
     def _judge(self, image: Rgb, region: Region) -> tuple[Look, float]:
         look = look_of(self._encoder, image, region)
         return look, float(likeness([look], self._looks).max())
 
 
-def _place(xyxy: Floats) -> UnfittedPlace:
+def place_round(xyxy: Floats) -> UnfittedPlace:
+    """The mark for a box that may hold an object."""
     (x, y), radius = ((xyxy[:2] + xyxy[2:]) / 2).round(1), np.linalg.norm(xyxy[2:] - xyxy[:2]).round() / 2
     return UnfittedPlace(x_px=x, y_px=y, radius_px=radius)

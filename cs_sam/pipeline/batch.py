@@ -1,4 +1,4 @@
-"""Label a folder of images into a dataset, one image at a time, so that a run can stop and resume."""
+"""Label a folder of images into a dataset, one image at a time, so that the command can stop and resume."""
 
 import math
 from collections import defaultdict, deque
@@ -25,9 +25,10 @@ from woodencube.dataset.image_folders import images_in
 from woodencube.dataset.images import check_image, focal_length_px, image_size, read_image
 from woodencube.dataset.labels import DOUBTED
 from woodencube.dataset.plots.preview import write_preview
-from woodencube.dataset.records import Origin
+from woodencube.dataset.records import Origin, UnfittedPlace
 from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.store import Dataset, whole_state
+from woodencube.geometry.arrays import Rgb
 from woodencube.geometry.boxes import envelope
 from woodencube.geometry.errors import IMAGE_FAULTS, ModelError, WoodenCubeError, refuse, some
 
@@ -47,7 +48,9 @@ class Job:
     name: str = ""
     replaces: bool = False
     renamed: str = ""
-    """Its stem with its folder's name in front, if another folder of the run has an image of its name."""
+    """Its stem with its folder's name in front, if another folder has an image of its name."""
+    unsure: tuple[UnfittedPlace, ...] | None = None
+    """Where the detector that gave the prompts saw something, and gave none. None if no detector has looked."""
 
     @property
     def given_stem(self) -> str:
@@ -72,12 +75,12 @@ class Plan:
 
 class Status(Enum):
     LABELLED = "labelled"
-    UNCHANGED = "unchanged since the last run"
+    UNCHANGED = "unchanged since last time"
     EDITED = "brought up to date, with a person's edits"
     KEPT = "kept as a person left them"
     NO_PROMPTS = "without a prompt file, left unlabelled"
-    NOTHING_FOUND = "in which nothing like the examples was found, left unlabelled"
-    EARLIER = "left with the labels of an earlier run"
+    NOTHING_FOUND = "in which nothing was found, left unlabelled"
+    EARLIER = "left with their earlier labels"
     UNSOLVED = "of unsolved scenes, left unlabelled"
     FAILED = "failed"
 
@@ -179,7 +182,11 @@ def _doubts(dataset: Dataset, stem: str) -> list[float]:
 
 
 class Labeller:
-    """Does the jobs of one run."""
+    """Labels images one by one.
+
+    Where a detector or the examples were to find the objects, each place that got no label though it may hold one is
+    marked. If they find nothing, the image stays unlabelled, and is marked too.
+    """
 
     def __init__(self, annotator: Annotator, dataset: Dataset, examples: "Examples | None" = None) -> None:
         self._annotator, self._dataset, self._examples = annotator, dataset, examples
@@ -217,37 +224,48 @@ class Labeller:
         digest = file_digest(job.image)
         prompts = prompts_in(job.prompts, job.image) if job.prompts else None
         examples = None if prompts == [] else self._examples  # an empty prompt file says that there is no object
-        if (kept := dataset.edited(stem)) or not (job.prompts or examples):
+        if dataset.edited(stem):
             job.add_to(dataset, digest)
-            return Status.KEPT if kept else Status.NO_PROMPTS
-        origin, current = self._origin(digest, prompts, examples), dataset.current_origin(stem)
-        if current and not job.prompts and current.method != _ALIKE:  # its own prompts or its scene knew better
+            return Status.KEPT
+        current = dataset.current_origin(stem)
+        if not job.prompts and current and not (examples and current.method == _ALIKE):  # their source knew better
             job.add_to(dataset, digest)
             if dataset.current_origin(stem):
                 return Status.UNCHANGED
+        if not (job.prompts or examples) and job.unsure is None:
+            job.add_to(dataset, digest)
+            return Status.NO_PROMPTS
+        origin = self._origin(job, digest, prompts, examples)
         if current and current.inputs == origin.inputs:
             job.add_to(dataset, digest)
             return Status.UNCHANGED
 
         image = read_image(job.image)
         job.add_to(dataset, digest)
-        prompts, focal_px = prompts or [], focal_length_px(job.image)
-        if not examples:
-            written = dataset.write_machine_labels(
-                stem, self._annotator.label(image, prompts, focal_px=focal_px), origin
-            )
-        elif (found := examples.find(job, image, prompts, focal_px)).labels:
-            written = dataset.write_machine_labels(stem, found.labels, origin, found.unsure)
+        prompts, focal_px, unsure = prompts or [], focal_length_px(job.image), list(job.unsure or ())
+        if examples:
+            found = examples.find(job, image, prompts, focal_px)
+            labels, unsure = found.labels, unsure + found.unsure
         else:
+            labels = self._annotator.label(image, prompts, focal_px=focal_px)
+        if labels or job.prompts:
+            return Status.LABELLED if dataset.write_machine_labels(stem, labels, origin, unsure) else Status.KEPT
+        # The marks stay, for whoever labels the image. An empty label file would be background to any other tool.
+        with dataset.transaction():
+            dataset.write_machine_labels(stem, [], origin, unsure or [_whole(image)])
             dataset.drop_machine_labels(stem)
-            return Status.NOTHING_FOUND
-        return Status.LABELLED if written else Status.KEPT
+        return Status.NOTHING_FOUND
 
-    def _origin(self, image_digest: str, prompts: list[Prompt] | None, examples: "Examples | None") -> Origin:
+    def _origin(self, job: Job, digest: str, prompts: list[Prompt] | None, examples: "Examples | None") -> Origin:
         settings = self._annotator.settings
-        inputs = text_digest(repr((self._recipe, image_digest, prompts, examples and examples.digest)))
-        method = _ALIKE if prompts is None else settings.method
+        inputs = text_digest(repr((self._recipe, digest, prompts, examples and examples.digest, job.unsure or None)))
+        method = _ALIKE if examples and prompts is None else settings.method
         return Origin(method=method, model=model_name(settings), shape=settings.shape, inputs=inputs)
+
+
+def _whole(image: Rgb) -> UnfittedPlace:
+    height, width = image.shape[:2]
+    return UnfittedPlace(x_px=width / 2, y_px=height / 2, radius_px=max(width, height) / 2)
 
 
 def _fits_twice(image: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Finding, in the images of a run, the other objects of the classes that its prompts show."""
+"""Finding, in a folder of images, the other objects of the classes that the prompts show."""
 
 import threading
 from collections import Counter
@@ -28,9 +28,9 @@ Progress = Callable[[Sequence[Job]], Iterable[object]]
 
 
 class Examples:
-    """The prompts of a run as examples. Nothing is loaded until an image needs it.
+    """The prompts as examples. Nothing is loaded until an image needs it.
 
-    Images from all over the run are searched before the first is labelled, since what they show helps to tell classes.
+    A spread of the images is searched before the first is labelled, since what they show helps to tell classes.
     """
 
     def __init__(self, annotator: Annotator, jobs: Sequence[Job]) -> None:

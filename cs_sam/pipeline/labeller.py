@@ -1,4 +1,4 @@
-"""Label a whole scene into a dataset. A scene is the unit that a run resumes from."""
+"""Label a whole scene into a dataset. A scene is the unit that the command resumes from."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -40,7 +40,7 @@ class SceneOutcome:
 
 
 class SceneLabeller:
-    """Does the scenes of one run, and gives each finding to ``report`` at once. SAM is loaded when first needed."""
+    """Labels scenes, and gives each finding to ``report`` at once. SAM is loaded when first needed."""
 
     def __init__(self, annotator: Annotator, dataset: Dataset, report: Callable[[str], None]) -> None:
         self._annotator, self._dataset, self._report = annotator, dataset, report
@@ -106,10 +106,10 @@ class SceneLabeller:
         """If an image turns out to be unreadable or is refused, the scene is solved again without it."""
         while shots := intake.sound_shots:
             viewpoints = []
-            for run in viewpoints_of(shots):
-                images = [shot.job.name for shot in run]
+            for burst in viewpoints_of(shots):
+                images = [shot.job.name for shot in burst]
                 prompts = [prompt for image in images for prompt in intake.prompts_of(image)]
-                viewpoints.append(Viewpoint(run[0].view, partial(intake.read, run[0].job), images, prompts))
+                viewpoints.append(Viewpoint(burst[0].view, partial(intake.read, burst[0].job), images, prompts))
             try:
                 solution = solve(
                     viewpoints,
@@ -186,7 +186,7 @@ class SceneLabeller:
                 raise fault
             if earlier:
                 return Status.EARLIER
-            if (status := self._single.update(job)) is not Status.NO_PROMPTS:
+            if (status := self._single.update(job)) is Status.KEPT or job.prompts:
                 return status
             return Status.EARLIER if origin else Status.UNSOLVED
 

@@ -27,7 +27,7 @@ def place_images(
         names = job.image.name, job.given_stem, scene_of.get(stem_key(job.given_stem))
         asked = [each for each in replacing if any(e and (e == each or fnmatchcase(e, each)) for e in names)]
         unused = {each: None for each in unused if each not in asked}
-        # An earlier run may have stored it before another folder had an image of its name.
+        # It may have been stored before another folder had an image of its name.
         if job.renamed and (twin := earlier.get(key := stem_key(job.image.stem))) and _same(twin, job.image):
             placed.append(replace(job, name=earlier.pop(key).name))
             continue

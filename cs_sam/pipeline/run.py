@@ -1,11 +1,13 @@
 """The whole of ``cube-annotate run``, as one call."""
 
-from collections.abc import Callable, Iterable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from woodencube.cs_sam.alike.finder import place_round
 from woodencube.cs_sam.annotator import Annotator
 from woodencube.cs_sam.pipeline.batch import Job, Labeller, Outcome, Status, attempt, plan_run
 from woodencube.cs_sam.pipeline.examples import Examples
@@ -18,6 +20,7 @@ from woodencube.cs_sam.pipeline.workers import Team
 from woodencube.dataset.classes.headings import align_headings
 from woodencube.dataset.scenes.recorded import SceneRecord, read_scenes
 from woodencube.dataset.store import Dataset
+from woodencube.geometry.arrays import Floats
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Xyzabc
 
@@ -25,12 +28,12 @@ _UNDONE = (Status.FAILED, Status.UNSOLVED, Status.EARLIER)
 
 
 class MissingInput(WoodenCubeError):
-    """A run has too little to go on."""
+    """There is too little to go on."""
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """What a run did. Under torchrun, every process gets that of all."""
+    """What the command did. Under torchrun, every process gets that of all."""
 
     dataset: Dataset
     images: list[Outcome]
@@ -51,6 +54,7 @@ def label_images(
     out: str | Path | None = None,
     *,
     prompts: str | Path | None = None,
+    unsure: Mapping[Path, Sequence[Floats]] | None = None,
     scenes: str | Path | None = None,
     placed: str | Path | None = None,
     annotator: Annotator | None = None,
@@ -65,6 +69,7 @@ def label_images(
 ) -> Labelled:
     """Label a folder, a dataset or one image into the dataset ``out``. The arguments are those of the command.
 
+    If a detector made the prompts, ``unsure`` has for each image the boxes that it was too unsure of to prompt.
     ``report`` is given each finding and each fault as it turns up. A fault in an image's files fails that image alone.
     """
     images, annotator, team = Path(images), annotator or Annotator(), Team.from_environment()
@@ -83,6 +88,8 @@ def label_images(
     dataset, recorded = Dataset(out), read_scenes(Path(scenes)) if scenes else {}
     plan = plan_run(images, Path(prompts) if prompts else None, dataset, format_name, classes)
     alone, notes = place_images(plan.jobs, dataset, recorded, replace)
+    if unsure is not None:
+        alone = [dataclasses.replace(job, unsure=tuple(map(place_round, unsure.get(job.image, ())))) for job in alone]
     scene_jobs = list[SceneJob]()
     if scenes:
         scene_jobs, alone, more = plan_scenes(alone, dataset, Path(scenes), recorded, Path(placed) if placed else None)

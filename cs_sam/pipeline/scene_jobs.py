@@ -1,4 +1,4 @@
-"""Sorting a run's images into scenes, and a scene's frames into viewpoints."""
+"""Sorting images into scenes, and a scene's frames into viewpoints."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -38,9 +38,9 @@ class SceneJob:
 def plan_scenes(
     jobs: Sequence[Job], dataset: Dataset, folder: Path, scenes: Mapping[str, SceneRecord], placed: Path | None
 ) -> tuple[list[SceneJob], list[Job], list[str]]:
-    """The scenes of ``folder`` that have images in the run, the images that are in no scene, and remarks.
+    """The scenes of ``folder`` that have images among the jobs, the images that are in no scene, and remarks.
 
-    A scene keeps the views that the dataset has of it, whether they are in the run or not.
+    A scene keeps the views that the dataset has of it, whether they are among the jobs or not.
     """
     left, owners, planned, notes = {stem_key(job.given_stem): job for job in jobs}, dict[str, str](), [], []
     parts, images = read_placed(placed, list(scenes)) if placed else {}, dataset.images().files
@@ -78,18 +78,18 @@ def plan_scenes(
 
 
 class _HeldScenes:
-    """The scenes that a dataset has, which those of a run either bring up to date or stand beside."""
+    """The scenes that a dataset has, which the new ones either bring up to date or stand beside."""
 
     def __init__(self, scenes: dict[str, SceneRecord], images: Mapping[str, Path]) -> None:
         self.at_start, self._images, self._taken = scenes, images, {stem_key(name) for name in scenes}
         self._owners = {frame.key: name for name, scene in scenes.items() for frame in scene.frames}
 
     def merge(self, name: str, scene: SceneRecord, jobs: Mapping[str, Job]) -> tuple[str, SceneRecord]:
-        """A scene's name and frames in the dataset. ``jobs`` are its images in this run, by their own stem's key."""
+        """A scene's name and frames in the dataset. ``jobs`` are its incoming images, by their own stem's key."""
         keys = [stem_key(job.stem) for job in jobs.values()]
         same = next((self._owners[key] for key in keys if key in self._owners and key in self._images), None)
         if not same and keys == list(jobs) and any(self._owners.get(key) == name for key in keys):
-            same = name  # its earlier run had none of these images
+            same = name  # it was stored with none of these images
         held = self.at_start[same] if same else None
         others = {frame.key: frame for frame in held.frames} if held else {}
         frames = {}

@@ -19,7 +19,7 @@ from woodencube.geometry.errors import WoodenCubeError
 def store_solution(
     dataset: Dataset, name: str, solution: SceneSolution, origin: Origin, grouper: Grouper, prompted: Collection[str]
 ) -> dict[str, WoodenCubeError]:
-    """``prompted`` are the stems that have a prompt file in this run. Returns the faults of label files, by stem."""
+    """``prompted`` are the stems that have a prompt file this time. Returns the faults of label files, by stem."""
     with acting(dataset) as action:
         before, records, faults = action.scene(name), dict[str, ImageRecord](), dict[str, WoodenCubeError]()
         for solved in solution.views:
@@ -120,16 +120,14 @@ def _class_of(part: Part) -> dict[str, object]:
 
 
 def spread_classes(dataset: Dataset) -> set[str]:
-    """Give unnamed parts of any scene the classes that a run has brought since they were grouped.
+    """Give unnamed parts of any scene the classes that have been given since they were grouped.
 
     Returns the stems of the images whose labels changed.
     """
     if not (classes := dataset.history().new_classes):
         return set()
-    grouper, stems = (
-        Grouper(dataset.root),
-        set[str](),
-    )  # one of its own, since the placeholders that it gives are dropped
+    grouper = Grouper(dataset.root)  # one of its own, since the placeholders that it gives are dropped
+    stems = set[str]()
     for name in solved_scenes(dataset.root):
         with acting(dataset) as action:
             trial = read_scene(dataset, name).solution

@@ -1,4 +1,4 @@
-"""Sharing a run among the processes that torchrun starts. Alone, a process is a team of one."""
+"""Sharing the work among the processes that torchrun starts. Alone, a process is a team of one."""
 
 import os
 from collections.abc import Sequence

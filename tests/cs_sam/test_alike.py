@@ -46,7 +46,7 @@ def folder(tmp_path, samples, monkeypatch):
 
 def test_one_prompt_a_class_labels_every_image_and_a_bare_one_is_not_background(run, samples):
     output = run("--find-alike").output
-    assert "1 image in which nothing like the examples was found, left unlabelled: bare.png" in output
+    assert "1 image in which nothing was found, left unlabelled: bare.png" in output
     dataset = Dataset("out")
     for stem, sample in zip("ab", samples, strict=False):
         assert names_at(dataset.labels(stem), sample.truth) == [[true.name] for true in sample.truth]

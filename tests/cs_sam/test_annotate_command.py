@@ -53,7 +53,7 @@ def test_a_rerun_does_only_what_changed(run, folder, small_samples):
     assert len(Dataset("out").labels("a")) == 1
 
     Image.fromarray(small_samples[1].image // 2).save("images/b.png")
-    assert "1 image unchanged since the last run\n1 image labelled" in run("--replace", "b").output
+    assert "1 image unchanged since last time\n1 image labelled" in run("--replace", "b").output
     assert "2 images labelled" in run("--shape", "any").output
     (folder / "out/labelTxt/a.txt").unlink()
     assert "1 image labelled" in run("--shape", "any").output

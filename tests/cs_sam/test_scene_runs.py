@@ -204,9 +204,8 @@ def test_an_unfitted_part_keeps_its_images_from_training_until_they_are_accepted
     centres = [true.quad.mean(axis=0) for true in dota.read_labels(Path("in/truth/a_02.txt"))]
     assert centres[-1] == pytest.approx((place.x_px, place.y_px), abs=1)
     assert "a_02.jpg" in cube("cube-dataset check out").output
-    assert (
-        "a part may be missing, written as they are: 4" in cube("cube-dataset export out --format dota --out e").output
-    )
+    assert "left out, since a part may be missing: 4" in cube("cube-dataset export out --format dota --out e").output
+    assert sorted(path.stem for path in Path("e/images").iterdir()) == STEMS[4:]
     cube("cube-dataset tile out --out tiles --size 1024")
     assert {path.name[0] for path in Path("tiles/labelTxt").iterdir()} == {"b"}
 
@@ -254,7 +253,7 @@ def test_a_scene_that_is_no_longer_solved_loses_nothing(solver, out):
     scene = json.loads(Path("in/scenes/a.json").read_text())
     scene["camera_in_flange"]["X"] += 500
     Path("in/scenes/a.json").write_text(json.dumps(scene))
-    assert "3 images left with the labels of an earlier run" in cube(RUN, status=1).output
+    assert "3 images left with their earlier labels" in cube(RUN, status=1).output
     assert stored() == before
 
 
