@@ -74,8 +74,6 @@ def write_detections(folder: Path, table: BoxTable, write: Callable[[Path, str],
 
 
 def _numbers(fields: list[str], line: str) -> list[float]:
-    if "\0" in line:
-        raise WoodenCubeError("the text is not UTF-8; save it again with that encoding")
     if len(fields) < _FIELDS:
         raise WoodenCubeError(f"expected an image, a score and 8 coordinates, found only {len(fields)} values")
     if len(fields) > _FIELDS and "," in line and [len(cell.split()) for cell in line.split(",")[1:]] != [1] * 9:

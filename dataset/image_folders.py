@@ -4,7 +4,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
 
 from woodencube.dataset.folders import Listing, name_fault, stem_key, told_apart
 from woodencube.geometry.errors import WoodenCubeError, some
@@ -19,6 +20,18 @@ _UNREAD_SUFFIXES = frozenset(
     | {".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"}
 )
 _PICTURES = IMAGE_SUFFIXES | _UNREAD_SUFFIXES
+
+
+@lru_cache(maxsize=16)
+def named(name: str) -> PurePosixPath:
+    """A path as a file from any system spells it."""
+    return PurePosixPath(name.strip().replace("\\", "/"))
+
+
+def stem_of(name: str) -> str:
+    """Only an image's suffix is taken off, as some tools leave it out and a stem may hold dots."""
+    path = named(name)
+    return path.stem if (suffix := path.suffix.lower()) in IMAGE_SUFFIXES or suffix == ".gif" else path.name
 
 
 def images_in(path: Path, *, rename: bool = False) -> Listing:

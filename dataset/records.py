@@ -1,10 +1,11 @@
 """What stands beside a DOTA folder and holds what DOTA cannot."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from woodencube.dataset.labels import (
     FINE_DECIMALS,
@@ -21,6 +22,7 @@ from woodencube.dataset.versioned import Compact, Versioned
 from woodencube.geometry.arrays import Floats
 
 CLASS_ORDER = "meta/.classes.json"
+HEADINGS = "headings.json"
 DRAWN = "drawn"
 """How the key of a label that a person drew begins."""
 
@@ -144,6 +146,16 @@ class ClassOrder(Versioned):
     """``meta/.classes.json``: the classes in the order of their number keys, including those not used yet."""
 
     names: tuple[str, ...] = ()
+
+
+class StatedHeadings(Versioned):
+    """``headings.json``: the symmetry of each class of which every label has a heading."""
+
+    symmetries: dict[str, NonNegativeInt] = {}
+
+    @classmethod
+    def of(cls, root: Path) -> Self:
+        return cls.load(root / HEADINGS) if (root / HEADINGS).is_file() else cls()
 
 
 class History(Versioned):

@@ -5,11 +5,12 @@ label files are written, and nothing is projected. Each part also gets an edit, 
 """
 
 import gc
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from woodencube.dataset.carried_headings import rename_headings
 from woodencube.dataset.corrections import decide_of_part
 from woodencube.dataset.exchange.formats.sheets import class_name
 from woodencube.dataset.label_text import Renamer
@@ -69,6 +70,8 @@ def rename_classes(
         _refuse_unknown(names, dismiss, present, seen.union(unused))
         if names:
             dataset.files.write(HISTORY, dataset.history().with_renaming(number, names))
+            uses = Counter([*seen, *names.values()])
+            rename_headings(dataset, {old: new for old, new in names.items() if uses[new] == 1})
 
         for name, scene in scenes.items():
             parts = scene.solution.parts

@@ -25,7 +25,7 @@ from woodencube.dataset.related.fingerprints import fingerprints
 from woodencube.dataset.related.policy import find_related
 from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import SplitsRecord, read_splits
-from woodencube.dataset.store import Dataset, label_name
+from woodencube.dataset.store import Dataset
 from woodencube.dataset.table import BoxTable
 from woodencube.dataset.tile_grid import Size, padded, tile_corners
 from woodencube.dataset.tile_names import MOST_SCALE, TilePlace
@@ -177,12 +177,12 @@ class Tiler:
         """A fault fails its image alone."""
         source, originals = self._source, list[_Original]()
         with source.reading():  # tiling takes long, and the labels may be corrected meanwhile
-            images = source.images()
-            self.faults += images.clash_messages()
-            for path in images.files.values():
+            images, labels = source.images(), source.label_files()
+            self.faults += images.clash_messages() + labels.clash_messages()
+            for key, path in images.files.items():
                 try:
-                    places = waiting_places(source, path.stem)
-                    originals.append(_Original(path, source.files.read(label_name(path.stem)), places))
+                    text = labels.files[key].read_bytes() if key in labels.files else None
+                    originals.append(_Original(path, text, waiting_places(source, path.stem)))
                 except WoodenCubeError as error:
                     self.faults.append(str(error))
         if not originals and not self.faults:

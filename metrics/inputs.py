@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from woodencube.dataset.classes.headings import Headings
 from woodencube.dataset.detections import detection_files, read_detections
 from woodencube.dataset.exchange.tables import is_dota, read_any_table
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.image_folders import IMAGE_SUFFIXES
+from woodencube.dataset.image_folders import stem_of
 from woodencube.dataset.splits import Split, keys_in_split
 from woodencube.dataset.store import whole_state
 from woodencube.dataset.table import BoxTable, label_files, read_table
@@ -73,7 +73,7 @@ def align(truth: BoxTable, found: BoxTable) -> tuple[BoxTable, list[str]]:
     """The predictions under the truth's stems and names, best first, and notes on all that did not line up."""
     stems = {stem_key(stem): index for index, stem in enumerate(truth.stems)}
     names = {name: index for index, name in enumerate(truth.names)}
-    images = np.array([stems.get(stem_key(stem), stems.get(_bare(stem), -1)) for stem in found.stems], int)
+    images = np.array([stems.get(stem_key(stem), stems.get(stem_key(stem_of(stem)), -1)) for stem in found.stems], int)
     kinds = np.array([names.get(name, -1) for name in found.names], int)
     notes = [
         *_strangers("images", found.image, images, found.stems, truth.stems),
@@ -107,12 +107,6 @@ def _best_first(found: BoxTable) -> Ints:
     classes = (np.flatnonzero(found.kind == kind) for kind in range(len(found.names)))
     order = np.concatenate([rows[np.argsort(-found.scores[rows])] for rows in classes])
     return order[np.argsort(-found.scores[order], kind="stable")]
-
-
-def _bare(name: str) -> str:
-    """The key of a name that is written with its folder or its suffix."""
-    path = PureWindowsPath(name)
-    return stem_key(path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name)
 
 
 def _strangers(what: str, column: Ints, places: Ints, names: list[str], true_names: list[str]) -> list[str]:

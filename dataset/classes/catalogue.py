@@ -38,6 +38,8 @@ class PartClass:
     """The share of the parts that look like this. It is below 1 if the name was given to parts that differ."""
     heading_share: float
     """The share of the parts whose labels' first corners agree on which way the class faces."""
+    faces_several_ways: bool
+    """Whether some of the others face another way. Those that were only drawn face none."""
     mean: Descriptor
     """Its parts' mean, facing that way."""
 
@@ -92,6 +94,7 @@ def class_of(parts: Sequence[Part]) -> PartClass:
         outline_symmetry=outline_symmetry(outline_mm),
         alike_share=len(alike) / len(compared),
         heading_share=max(agreeing) / len(compared),
+        faces_several_ways=max(agreeing) < len(headed),
         mean=mean,
     )
 

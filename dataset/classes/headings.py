@@ -8,28 +8,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
 
 from woodencube.dataset.classes.catalogue import PartClass, read_catalogue
 from woodencube.dataset.classes.prototypes import nearest_turn, part_turns, turn
 from woodencube.dataset.classes.symmetry import ROUND, is_same_heading
 from woodencube.dataset.folders import stem_key
+from woodencube.dataset.records import StatedHeadings
 from woodencube.dataset.scenes.action import acting
 from woodencube.dataset.scenes.edited import each_solution
+from woodencube.dataset.scenes.labelling import Labelling
 from woodencube.dataset.scenes.solutions import solution_name, solved_scenes
 from woodencube.dataset.store import Dataset
 from woodencube.dataset.table import BoxTable
-from woodencube.dataset.versioned import Versioned
 from woodencube.geometry.arrays import Bools, Floats
 from woodencube.geometry.boxes import clockwise
 
 _LEAST_AGREEING = 0.9  # of a class's parts; with fewer, its labels would teach a detector nothing sure
-
-
-class StatedHeadings(Versioned):
-    """``headings.json``: the symmetry of each class of which every label has a heading."""
-
-    symmetries: dict[str, NonNegativeInt] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -46,7 +40,7 @@ class Headings:
     @classmethod
     def of(cls, root: Path) -> "Headings":
         """From a dataset's solved scenes and its ``headings.json``."""
-        stated = StatedHeadings.load(path).symmetries if (path := root / "headings.json").is_file() else {}
+        stated = StatedHeadings.of(root).symmetries
         catalogue = read_catalogue(root) if solved_scenes(root) else {}
         solved = {name: each.symmetry for name, each in catalogue.items() if _has_heading(each) and name not in stated}
         solutions = (solution for _, solution in each_solution(root)) if solved else ()
@@ -79,14 +73,15 @@ def align_headings(dataset: Dataset) -> set[str]:
     Returns the stems of the images whose labels changed.
     """
     catalogue = read_catalogue(dataset.root)
-    mixed, stems = {name: each for name, each in catalogue.items() if each.heading_share < 1}, set[str]()
+    mixed, stems = {name: each for name, each in catalogue.items() if each.faces_several_ways}, set[str]()
     for name in solved_scenes(dataset.root) if mixed else ():
         with acting(dataset) as action:
             if not (labelling := action.scene(name)) or not (solution := labelling.solution):
                 continue
             classes, before = {e.id: mixed.get(e.name) for e in labelling.scene.solution.parts}, solution.dumps()
+            fixed = _fixed_parts(labelling)
             for part in solution.parts:
-                if part.headed and (own := classes.get(part.id)):
+                if part.headed and part.id not in fixed and (own := classes.get(part.id)):
                     turned = nearest_turn(part_turns(part), own.mean)
                     if not is_same_heading(turned.turn_rad, own.symmetry):
                         turn(part, turned)
@@ -95,6 +90,13 @@ def align_headings(dataset: Dataset) -> set[str]:
                 labelling.note_new_classes()
                 stems |= action.store()
     return stems
+
+
+def _fixed_parts(labelling: Labelling) -> set[int | None]:
+    """Those with a label that stays as a person left it. Turned, they would seem to agree while it does not."""
+    labels = (label for record in labelling.records.values() for label in record.labels)
+    given = {part for _, edit, part in labelling.scene.part_edits() if edit.heads}
+    return {label.part for label in labels if label.accepted or label.place} - given
 
 
 def _has_heading(part_class: PartClass) -> bool:

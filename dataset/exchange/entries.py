@@ -25,10 +25,10 @@ from woodencube.dataset.exchange.layouts import (
     images_under,
     listed_splits,
 )
-from woodencube.dataset.exchange.pairing import ImageFinder, clash, marks_in, named, same_marks, split_in, stems_of
+from woodencube.dataset.exchange.pairing import ImageFinder, clash, marks_in, same_marks, split_in, stems_of
 from woodencube.dataset.exchange.sources import Source, read_source, walk
 from woodencube.dataset.folders import name_fault, stem_key, told_apart
-from woodencube.dataset.image_folders import IMAGE_SUFFIXES, RENAMED, passed_over
+from woodencube.dataset.image_folders import IMAGE_SUFFIXES, RENAMED, named, passed_over
 from woodencube.dataset.images import Header, check_image
 from woodencube.dataset.labels import FINE_DECIMALS, LabelColumns
 from woodencube.dataset.splits import Split

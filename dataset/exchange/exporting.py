@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from woodencube.dataset.carried_headings import HEADINGS, stated_headings
+from woodencube.dataset.carried_headings import stated_headings
 from woodencube.dataset.exchange import data_sheet
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.exchange.formats.bundles import Bundle, Page
@@ -19,8 +19,9 @@ from woodencube.dataset.image_folders import unlisted_in
 from woodencube.dataset.images import image_size
 from woodencube.dataset.labels import is_unnamed
 from woodencube.dataset.parallel import in_batches
-from woodencube.dataset.records import ImageRecord
+from woodencube.dataset.records import HEADINGS, ImageRecord
 from woodencube.dataset.scenes.recorded import SceneRecord
+from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import SplitsRecord, read_splits
 from woodencube.dataset.store import Dataset, Review, record_name
 from woodencube.geometry.errors import WoodenCubeError
@@ -50,7 +51,8 @@ def export_dataset(
     """Write labels and copy images into ``out``, which may hold nothing but parts of this same export.
 
     ``classes`` fixes the order of class ids, which is otherwise that of the names.
-    ``reviewed_only`` leaves out the images that no person has accepted as a whole.
+    ``reviewed_only`` leaves out the images that no person has accepted as a whole. Those in which a part may be
+    missing are always left out, as they are from training.
     """
     form = writable(format_name)
     root, target = dataset.root.resolve(), out.resolve()
@@ -61,12 +63,22 @@ def export_dataset(
     with dataset.reading():
         pages, faults = _pages(dataset, form.needs_size)
         pages = [page for page in pages if page.reviewed or not reviewed_only]
+        waiting, pages = [page.stem for page in pages if page.waiting], [page for page in pages if not page.waiting]
         poses = pose_files(dataset.root, {stem_key(page.stem) for page in pages}, faults)
+    review = f"cube-annotate review {dataset.root}"
     if reviewed_only and not pages:
-        raise WoodenCubeError(f"No image is reviewed yet. Accept some in: cube-annotate review {dataset.root}")
+        raise WoodenCubeError(f"No image is reviewed yet. Accept some in: {review}")
     if not any(page.labels is not None for page in pages):
-        raise WoodenCubeError("\n".join([*faults, f"{dataset.root} has no labels in labelTxt that can be exported."]))
+        cause = f"{dataset.root} has no labels in labelTxt that can be exported."
+        if waiting:
+            cause = f"A part may be missing in every labelled image. Look at them in: {review}"
+        raise WoodenCubeError("\n".join([*faults, cause]))
     notes = unlisted_in(dataset.images_dir)
+    if waiting:
+        notes.append(
+            f"Images left out, since a part may be missing: {len(waiting)}, such as {waiting[0]}. "
+            f"Accept them in: {review}"
+        )
     return Exported(write_pages(Bundle(pages, list(classes), notes=notes), poses, form, out, progress), faults)
 
 
@@ -98,11 +110,6 @@ def write_pages(
     if unnamed := sorted(filter(is_unnamed, names)):
         bundle.notes.append(
             f"Placeholder classes, written as they are: {', '.join(unnamed)}; cube-annotate name names them"
-        )
-    if waiting := [page.stem for page in pages if page.waiting]:
-        bundle.notes.append(
-            f"Images in which a part may be missing, written as they are: {len(waiting)}, such as {waiting[0]}; "
-            "look at them in cube-annotate review, or the part will be learnt as background"
         )
     if form.name != "dota" and (
         unsized := sum(bool(labels.names) and not page.size for page, labels in bundle.labelled())
@@ -180,7 +187,7 @@ def _standing(dataset: Dataset, stem: str) -> tuple[str, bool, bool]:
         plain = not record or not (record.reviewed or record.unfitted or record.format_version == 1)
         review = Review(None) if plain else dataset.review(stem)
     except WoodenCubeError:  # the labels themselves are sound
-        return "Unknown, as the record is damaged", False, False
+        return "Unknown, as the record is damaged", False, bool(waiting_places(dataset, stem))
     origin = sys.intern(data_sheet.origin_in_words(record.origin if record else None))
     return origin, review.reviewed, bool(review.unfitted) and not review.reviewed
 

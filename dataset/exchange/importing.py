@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from woodencube.dataset.carried_headings import give_headings, stated_headings
+from woodencube.dataset.carried_headings import give_headings, stated_by_target_alone, stated_headings
 from woodencube.dataset.exchange.data_sheet import is_export
 from woodencube.dataset.exchange.entries import Checked, Entry, Imported, by_cause, checked, find_entries, from_zip
 from woodencube.dataset.exchange.joining import is_own_dataset, join_dataset
 from woodencube.dataset.files import file_digest
 from woodencube.dataset.folders import list_files, numbered, stem_key
+from woodencube.dataset.records import HEADINGS
 from woodencube.dataset.scenes.recorded import SceneRecord, read_scenes
 from woodencube.dataset.splits import Split, read_splits, write_splits
 from woodencube.dataset.store import Dataset
-from woodencube.geometry.errors import IMAGE_FAULTS, WoodenCubeError
+from woodencube.geometry.errors import IMAGE_FAULTS, WoodenCubeError, some
 
 _BATCH_S = 1
 
@@ -42,6 +43,11 @@ def import_source(
         if is_export(source):
             _add_poses(source, dataset, {stem_key(stem) for stem in stems}, result)
         _add_splits({stem: split for stem, split in stems.items() if split}, dataset, result)
+        if unsure := stated_by_target_alone(dataset, source, result.classes):
+            result.notes.append(
+                f"{dataset.root / HEADINGS} now states a heading for these labels of {some(unsure)} too; "
+                "take a class out of it if their first corners give none"
+            )
         result.notes, result.faults = list(dict.fromkeys(result.notes)), by_cause(result.faults)
         return result
 

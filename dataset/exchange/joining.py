@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from woodencube.dataset.carried_headings import give_headings, stated_headings
+from woodencube.dataset.carried_headings import give_headings, stated_by_target_alone, stated_headings
 from woodencube.dataset.exchange.data_sheet import is_export
 from woodencube.dataset.exchange.renumbering import Renumbering
 from woodencube.dataset.folders import image_key, numbered, stem_key
 from woodencube.dataset.labels import group_number, is_unnamed
-from woodencube.dataset.records import CLASS_ORDER, ClassOrder
+from woodencube.dataset.records import CLASS_ORDER, HEADINGS, ClassOrder
 from woodencube.dataset.scenes.action import Action
 from woodencube.dataset.scenes.edits import read_edits, write_edits
 from woodencube.dataset.scenes.recorded import SceneRecord, read_scenes
 from woodencube.dataset.scenes.solutions import SceneSolution, solution_name, solved_scenes
 from woodencube.dataset.splits import SplitsRecord
 from woodencube.dataset.store import HISTORY, Dataset, Review, label_name, record_name
-from woodencube.geometry.errors import WoodenCubeError, refuse
+from woodencube.geometry.errors import WoodenCubeError, refuse, some
 
 
 @dataclass
@@ -98,22 +98,23 @@ class _Join:
         scenes, left = read_scenes(self._source.root / "scenes"), dict(self._stems)
         for name, scene in scenes.items():
             keys = [key for frame in scene.frames if left.pop(key := frame.key, None)]
-            if (stems := self._place(keys)) is not None:
+            if (stems := self._place(keys, posed=True)) is not None:
                 self._add_scene(name, scene, stems)
         for key in left:
-            self._place([key])
+            self._place([key], posed=False)
         if self._done.stems:
+            self._refuse_other_headings()
             self._add_lists()
         self._done.groups = self._new.groups
         return self._done
 
-    def _place(self, keys: Sequence[str]) -> dict[str, str] | None:
+    def _place(self, keys: Sequence[str], *, posed: bool) -> dict[str, str] | None:
         """Add the images of one scene, or one image. Returns their new stems by key, or None if they are not added."""
         twins, stems = {key: list(self._twins(key)) for key in keys}, [self._stems[key] for key in keys]
         if keys and all(any(self._covers(twin, key) for twin in twins[key]) for key in keys):
             self._done.present += stems
             return None
-        if not (bare := all(self._is_bare(each[0]) for each in twins.values() if each)):
+        if not (bare := self._are_bare([each[0] for each in twins.values() if each], posed)):
             self._done.differing += stems
             if not self._both_versions:
                 return None
@@ -137,9 +138,13 @@ class _Join:
         accepted = all(b or not a for a, b in zip(own.accepted, other.accepted, strict=False))
         return own.labels is None or (_lines(own) == _lines(other) and accepted and own.reviewed <= other.reviewed)
 
-    def _is_bare(self, twin: str) -> bool:
-        scene, files = self._owners.get(stem_key(twin)), self._target.files
-        return not files.exists(label_name(twin)) and not (scene and files.exists(solution_name(scene)))
+    def _are_bare(self, twins: list[str], posed: bool) -> bool:
+        """Whether the target loses nothing if these get the source's labels, and its scene for theirs if ``posed``."""
+        keys, files = set(map(stem_key, twins)), self._target.files
+        scenes = {self._owners[key] for key in keys if key in self._owners}
+        others = {frame.key for name in scenes for frame in self._held_scenes[name].frames} - keys
+        work = [*map(label_name, twins), *map(solution_name, scenes)]
+        return not any(map(files.exists, work)) and not (posed and any(key in self._held for key in others))
 
     def _free_stem(self, stem: str) -> str:
         free = next(
@@ -183,6 +188,15 @@ class _Join:
         for stem in stems.values():
             if (record := self._target.record(stem)) and record.scene == name != new_name:
                 files.write(record_name(stem), record.model_copy(update={"scene": new_name}))
+
+    def _refuse_other_headings(self) -> None:
+        source, target = self._source, self._target
+        names = (label.name for stem in self._done.stems.values() for label in target.file_labels(stem) or ())
+        if unsure := stated_by_target_alone(target, source.root, names):
+            raise WoodenCubeError(
+                f"{target.root / HEADINGS} states a heading for {some(unsure)}, and {source.root} does not, so it was "
+                "not joined. If its labels start from the same corners, give it that file too; or else delete the file."
+            )
 
     def _add_lists(self) -> None:
         source, target, stems = self._source, self._target, self._done.stems

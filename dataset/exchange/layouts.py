@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 
 from woodencube.dataset.exchange.formats.classes import read_config
-from woodencube.dataset.exchange.pairing import IMAGES_FOLDER, split_in, stem_of
+from woodencube.dataset.exchange.pairing import IMAGES_FOLDER, split_in
 from woodencube.dataset.exchange.sources import walk
 from woodencube.dataset.files import read_text
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.image_folders import IMAGE_SUFFIXES
+from woodencube.dataset.image_folders import IMAGE_SUFFIXES, stem_of
 from woodencube.dataset.splits import SPLITS, Split, read_splits
 
 _LABELS_FOLDER = re.compile(r"labels?|labeltxt.*|ann(otations?|files|s)?|jsons?|xmls?|truth|gt|prompts", re.IGNORECASE)

@@ -6,21 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
 
 from woodencube.dataset.exchange.formats.sheets import Mark, Sheet, Size
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.image_folders import IMAGE_SUFFIXES
+from woodencube.dataset.image_folders import named, stem_of
 from woodencube.dataset.images import Header, image_header
 from woodencube.dataset.splits import Split
 from woodencube.geometry.boxes import envelope, xyxy_to_quad
 from woodencube.geometry.errors import WoodenCubeError, refuse
 
 IMAGES_FOLDER = re.compile(r"(all|jpeg|png)?(images?|imgs?)\b", re.IGNORECASE)
-_SUFFIXES = IMAGE_SUFFIXES | {".gif"}
 _UPLOAD_HASH = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio puts it before a file's name
 _SPLIT_WORDS: dict[str, Split] = {
     "train": "train",
@@ -31,18 +30,6 @@ _SPLIT_WORDS: dict[str, Split] = {
     "test": "test",
     "testing": "test",
 }
-
-
-@lru_cache(maxsize=16)
-def named(name: str) -> PurePosixPath:
-    """A path as a label file from any system spells it."""
-    return PurePosixPath(name.strip().replace("\\", "/"))
-
-
-def stem_of(name: str) -> str:
-    """Only an image's suffix is taken off, as some tools leave it out and a stem may hold dots."""
-    path = named(name)
-    return path.stem if path.suffix.lower() in _SUFFIXES else path.name
 
 
 def stems_of(sheet: Sheet) -> list[str]:

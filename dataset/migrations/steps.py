@@ -56,7 +56,7 @@ def image_record_1_to_2(old: Data, labels: Sequence[Label] = (), digest: str | N
 
 
 def label_record_1_to_2(label: Label, old: Data) -> Data:
-    """The doubt of a placeholder is no longer stored, since the class tells it."""
+    """The doubt of a placeholder is not stored in version 2, since the class tells it."""
     doubt, reasons = old.get("doubt", 0), old.get("reasons", ())
     if _UNNAMED_IN_1 in reasons:
         doubt = without_unnamed_doubt(doubt)

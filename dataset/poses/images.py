@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from woodencube.dataset.folders import list_files, name_fault, stem_key
-from woodencube.dataset.image_folders import IMAGE_SUFFIXES, unlisted_in
+from woodencube.dataset.image_folders import IMAGE_SUFFIXES, named, stem_of, unlisted_in
 from woodencube.dataset.poses.readings import PoseTable, read_pose_table
 from woodencube.dataset.poses.rows import is_number
 from woodencube.geometry.errors import WoodenCubeError, some
@@ -62,13 +62,12 @@ def _image_names(table: PoseTable, files: dict[str, Path]) -> list[str]:
 
 
 def _has_suffix(name: str) -> bool:
-    return PureWindowsPath(name).suffix.lower() in IMAGE_SUFFIXES
+    return named(name).suffix.lower() in IMAGE_SUFFIXES
 
 
 def _key(name: str) -> str:
     """Without the folders of the machine that recorded it, and without the suffix."""
-    path = PureWindowsPath(name)
-    return stem_key(path.stem if _has_suffix(name) else path.name)
+    return stem_key(stem_of(name))
 
 
 def _name_order(stem: str) -> str:

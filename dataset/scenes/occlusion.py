@@ -24,7 +24,7 @@ Outline = tuple[tuple[float, float], ...]
 
 
 class Occluders:
-    """A scene's parts, prepared once for all its views. Those that are gone hide nothing."""
+    """A scene's parts, prepared once for all its views."""
 
     def __init__(self, parts: Sequence[Part]) -> None:
         shapes = [_prepared(tuple(part.outline_mm)) for part in parts]

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from format_helpers import cube_dataset, picture, save, snapshot
 from helpers import contents, cube
+from scene_helpers import accept
 
 from woodencube.cli.options import TWO_WAY
 from woodencube.dataset import Dataset, Label, carried_headings, parallel
 from woodencube.dataset.classes.headings import Headings, StatedHeadings
 from woodencube.dataset.exchange.formats import dota, yolo
+from woodencube.dataset.records import ImageRecord, UnfittedPlace
 from woodencube.dataset.scenes.recorded import read_scenes
 from woodencube.dataset.splits import write_splits
 from woodencube.geometry.boxes import box_to_quad
@@ -73,6 +75,56 @@ def test_stated_headings_go_to_a_new_dataset_alone():
             assert "not read" not in cube(f"cube-dataset {command} --out out").output
             assert snapshot("out").get("headings.json") == (stated if out == "new" else None)
             shutil.rmtree("out")
+
+
+def test_a_join_gives_no_heading_to_labels_that_may_face_any_way():
+    make(headed_quads())
+    stated = save("ours/headings.json", {"symmetries": {"cube": 2}}).read_bytes()
+    save("other/labelTxt/b.txt", "0 0 9 0 9 9 0 9 cube 0\n")
+    save("discs/labelTxt/c.txt", "0 0 9 0 9 9 0 9 disc 0\n")
+    assert "a heading for cube" in cube("cube-dataset join ours discs other --out out", status=1).output
+    assert Dataset("out").labelled_stems() == ["a", "c"]
+    save("other/headings.json", stated)
+    cube("cube-dataset join other --out out")
+    assert Dataset("out").labelled_stems() == ["a", "b", "c"]
+
+
+def test_a_join_of_some_views_of_a_scene_loses_no_pose_of_the_others():
+    shutil.copytree(STORED, "whole", ignore=shutil.ignore_patterns("labelTxt", "meta", "cubes"))
+    shutil.copytree(STORED, "part", ignore=shutil.ignore_patterns("*003*", "meta", "cubes"))
+    ((name, scene),) = read_scenes(Path("whole/scenes")).items()
+    scene.model_copy(update={"frames": scene.frames[:2]}).save(Path(f"part/scenes/{name}.json"))
+    cube("cube-dataset join part --out whole")
+    assert read_scenes(Path("whole/scenes"))[name] == scene
+    assert len(Dataset("whole").labelled_stems()) == 2
+
+
+@pytest.mark.parametrize("name", ["A.txt", "a.TXT"])
+def test_tiles_have_the_labels_of_a_file_whose_name_differs_in_case(name):
+    make(headed_quads())
+    Path("ours/labelTxt/a.txt").rename(f"ours/labelTxt/{name}")
+    cube("cube-dataset tile ours --out tiles")
+    assert len(Dataset("tiles").labels("a__1__0___0") or ()) == 48
+
+
+@two_way
+def test_an_image_in_which_a_part_may_be_missing_is_exported_only_once_it_is_accepted(name):
+    make(headed_quads(), "ab")
+    places = [UnfittedPlace(x_px=50, y_px=50, radius_px=20)]
+    for stem in "ab":
+        ImageRecord(image=f"{stem}.png", unfitted=places).save(Path(f"ours/meta/{stem}.json"))
+    assert "may be missing in every" in cube_dataset("export", "ours", "--format", name, "--out", "none", status=1)
+    accept(Dataset("ours"), "a")
+    assert "1, such as b" in cube_dataset("export", "ours", "--format", name, "--out", "theirs")
+    cube_dataset("import", "theirs", "--out", "back")
+    assert (list(Dataset("back").images().files), Dataset("back").labelled_stems()) == (["a"], ["a"])
+
+
+def test_an_image_with_only_a_region_to_ignore_is_no_background():
+    picture("theirs/a.png")
+    save("theirs/a.json", {"shapes": [{"label": "__ignore__", "points": [[0, 0], [9, 0], [9, 9]]}]})
+    assert "shape 1: left out" in cube_dataset("import", "theirs", "--out", "back")
+    assert Dataset("back").labels("a") is None
 
 
 def test_tiles_have_the_headings_of_solved_scenes_unless_other_images_lack_them(monkeypatch):

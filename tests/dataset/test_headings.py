@@ -6,15 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import cube
-from scene_helpers import StandInSolver, record
+from helpers import contents, cube
+from scene_helpers import StandInSolver, accept, record
 
 from woodencube.capture.simulation import mixed_scene
 from woodencube.dataset import Dataset
-from woodencube.dataset.classes.headings import Headings, align_headings, heading_rad
+from woodencube.dataset.classes.headings import Headings, StatedHeadings, align_headings, heading_rad
 from woodencube.dataset.classes.prototypes import part_turns, turn
 from woodencube.dataset.classes.symmetry import is_same_heading
-from woodencube.dataset.scenes.action import acting
+from woodencube.dataset.corrections import undo
+from woodencube.dataset.renaming import rename_classes
+from woodencube.dataset.scenes.action import Action, acting
 from woodencube.dataset.scenes.edited import read_solutions
 from woodencube.dataset.scenes.solutions import solution_name
 from woodencube.dataset.table import BoxTable
@@ -64,13 +66,17 @@ def test_all_labels_of_a_class_face_one_way_in_every_view_and_scene(out):
     assert align_headings(out) == set()
 
 
-def test_a_class_whose_parts_face_two_ways_has_no_heading_until_it_is_aligned(out):
-    with acting(out) as action:
-        labelling = action.scene("b")
+def turn_round(dataset, scene):
+    with acting(dataset) as action:
+        labelling = action.scene(scene)
         for part in labelling.solution.parts:
             turn(part, part_turns(part)[2])
-        out.files.write(solution_name("b"), labelling.solution)
+        dataset.files.write(solution_name(scene), labelling.solution)
         labelling.note_new_classes()
+
+
+def test_a_class_whose_parts_face_two_ways_has_no_heading_until_it_is_aligned(out):
+    turn_round(out, "b")
     assert not agrees(out, "ell")
     assert Headings.of(out.root).symmetries == {"brick": 2}
     before = {stem: quad_to_box([each.quad for each in out.labels(stem)]) for stem in out.labelled_stems()}
@@ -94,3 +100,30 @@ def test_the_first_corner_gives_the_heading_whichever_way_the_others_run():
     quads = box_to_quad([[5, 7, 10, 30, each] for each in angles_rad])
     assert clockwise(quads[:, [0, 3, 2, 1]]) == pytest.approx(quads)
     assert heading_rad(quads[:, [0, 3, 2, 1]]) == pytest.approx(angles_rad)
+
+
+def test_parts_whose_accepted_labels_cannot_turn_are_not_taken_for_aligned(out):
+    turn_round(out, "b")
+    accept(out, "b_00")
+    before = contents(out.labels_dir)
+    align_headings(out)
+    assert contents(out.labels_dir) == before
+    assert Headings.of(out.root).symmetries == {"brick": 2}
+
+
+def test_a_part_without_a_heading_is_no_reason_to_open_the_scenes(out, monkeypatch):
+    solution = read_solutions(out.root)["a"]
+    solution.parts[0].appearance = []
+    solution.save(out.root / solution_name("a"))
+    monkeypatch.setattr(Action, "scene", lambda *_: pytest.fail("a scene was opened"))
+    assert align_headings(out) == set()
+
+
+def test_a_stated_heading_goes_with_its_class_to_a_new_name(out):
+    Path(out.root, "headings.json").write_text(json.dumps({"symmetries": {"ell": 4}}))
+    rename_classes(out, {"ell": "bracket"})
+    assert Headings.of(out.root).symmetries["bracket"] == 4
+    undo(out)
+    assert Headings.of(out.root).symmetries["ell"] == 4
+    rename_classes(out, {"ell": "brick"})
+    assert "brick" not in StatedHeadings.load(out.root / "headings.json").symmetries

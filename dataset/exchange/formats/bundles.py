@@ -24,7 +24,7 @@ class Page:
     """What made its first labels, in words."""
     reviewed: bool = False
     waiting: bool = False
-    """Whether a part may be missing in it."""
+    """Whether a part may be missing in it, which another tool would learn as background."""
 
 
 @dataclass

@@ -16,8 +16,6 @@ from woodencube.dataset.labels import LabelColumns
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.errors import WoodenCubeError
 
-_NO_CLASSES = ("__ignore__", "_background_")
-
 
 def recognise(text: str) -> bool:
     return has_keys(text, "shapes")
@@ -39,7 +37,9 @@ def read(path: Path, _: Classes) -> list[Sheet]:
     groups: dict[tuple[str, str], int] = {}
     for index, shape in enumerate(data["shapes"], start=1):
         with sheet.reading(place := f"shape {index}"):
-            if shape["label"] in _NO_CLASSES:
+            if shape["label"] == "__ignore__":
+                sheet.left_out.append(f"{sheet.title}, {place}: left out, as no label holds a region to ignore")
+            if shape["label"] in ("__ignore__", "_background_"):
                 continue
             kind = (shape.get("shape_type") or "polygon").strip().lower()
             if (points := _outline(kind, pairs(shape["points"]))) is None:
