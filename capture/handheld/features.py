@@ -49,7 +49,7 @@ class Features:
         The pattern of a cloth or a laminate repeats, so there can be several ways.
         The right one is that in which what stands on the table meets too.
         """
-        pairs = self._alike(other)
+        pairs = self.alike(other)
         own, theirs, ways = self.px[pairs[:, 0]], other.px[pairs[:, 1]], list[tuple[float, Bools]]()
         left = np.ones(len(pairs), bool)
         while len(ways) < _MOST_WAYS and left.sum() >= _LEAST_ON_PLANE:
@@ -68,7 +68,7 @@ class Features:
         laid = cv2.warpPerspective(self.salience, shrink @ warp @ np.linalg.inv(shrink), self.salience.shape[1::-1])
         return float(np.vdot(laid, other.salience))
 
-    def _alike(self, other: "Features") -> Ints:
+    def alike(self, other: "Features") -> Ints:
         """By their descriptors alone. No feature is in two pairs."""
         if not len(self.px) or len(other.px) < 2:
             return np.zeros((0, 2), int)
@@ -82,7 +82,7 @@ class Features:
         return np.column_stack([clear, nearest[clear]])
 
     def in_common(self, other: "Features") -> int:
-        return len(self.only(slice(_GIST))._alike(other.only(slice(_GIST))))
+        return len(self.only(slice(_GIST)).alike(other.only(slice(_GIST))))
 
 
 def _salience(image: Rgb) -> np.ndarray:

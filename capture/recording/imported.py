@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from woodencube.capture.recording.epipolar import Matches, find_features
-from woodencube.dataset.images import image_size, read_image
+from woodencube.capture.handheld.features import Features
+from woodencube.capture.handheld.photos import Photo
+from woodencube.capture.recording.epipolar import Matches
+from woodencube.dataset.images import image_size
 from woodencube.dataset.poses import PosedFolder, Reading, choose, pair_with_images
 from woodencube.dataset.poses.readings import listed, looks_down
 from woodencube.dataset.poses.titles import UNIT_NAMES
@@ -81,9 +83,9 @@ def _matches(paths: list[Path], calibration: Calibration) -> Matches:
                 raise WoodenCubeError(
                     f"{paths[view]} is {size[0]} x {size[1]}, and the calibration {camera.width} x {camera.height}"
                 )
-            features[view] = find_features(read_image(paths[view]), camera)
+            features[view] = Features.of(Photo(paths[view], size, turns=0, focal_px=None))
         except WoodenCubeError as error:
             faults.append(error)
     if not features:
         raise faults[0]
-    return Matches.between(features)
+    return Matches.between(features, camera)
