@@ -12,6 +12,7 @@ from woodencube.capture.arm import ArmConfig, write_controller_files
 from woodencube.capture.arm.kinematics import AXES, LOWER_RAD, UPPER_RAD
 from woodencube.capture.arm.kuka import eki, responder
 from woodencube.capture.devices import ArmError
+from woodencube.capture.pick_config import Picking
 from woodencube.geometry.errors import WoodenCubeError
 
 EKI = ArmConfig(controller_ip="192.0.2.10", port=54603, speed_percent=7)
@@ -203,3 +204,16 @@ def test_addresses_that_the_controller_cannot_use_are_refused(tmp_path, config, 
 def test_no_address_has_a_default_and_no_limit_can_be_switched_off(keys):
     with pytest.raises(ValidationError):
         ArmConfig(**keys)
+
+
+def test_the_programs_share_no_flag_and_select_the_cells_tool(tmp_path):
+    flags, pick = {}, Picking(listen_ip="192.0.2.20")
+    for config in (EKI, RSI):
+        for path in write_controller_files(
+            config.model_copy(update={"tool_number": 3}), tmp_path / config.protocol, pick
+        ):
+            program, text = re.search("eki|rsi|pick", path.name.lower())[0], path.read_text()
+            assert set(re.findall(r"#TOOL,(\d+)", text)) <= {"3"}
+            for flag in re.findall(r'(?:\$FLAG\[|Set_Flag=")(\d+)', text):
+                assert flags.setdefault(flag, program) == program
+    assert sorted(flags) == ["201", "202", "203", "204", "205"]

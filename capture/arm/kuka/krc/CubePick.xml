@@ -8,7 +8,7 @@
     <INTERNAL>
       <ENVIRONMENT>Program</ENVIRONMENT>
       <BUFFERING Mode="FIFO" Limit="16" />
-      <ALIVE Set_Flag="203" />
+      <ALIVE Set_Flag="205" />
       <PROTOCOL>TCP</PROTOCOL>
       <MESSAGES Display="disabled" Logging="error" />
     </INTERNAL>
