@@ -42,7 +42,7 @@ class Rig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 class Calibrating(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    thickness_mm: float = Field(default=0, ge=0, description="How far the target's face lies above the board.")
+    thickness_mm: float = Field(default=0, ge=0, description="How far the target's face lies above the table.")
     target_in_flange: Xyzabc | None = Field(
         default=None, description="For a fixed camera: roughly where the arm holds the target's middle, Z into it."
     )
@@ -75,9 +75,9 @@ class Cell(BaseModel, frozen=True, extra="forbid"):
             raise ValueError(fault)
         tallest_mm = max(self.sweep.cube_edge_mm or 0, self.sweep.tallest_part_mm or 0, self.calibrate.thickness_mm)
         if tallest_mm >= self.limits.clearance_mm:
-            raise ValueError(f"[limits] clearance_mm must be more than the {tallest_mm:g} mm that stand on the board")
+            raise ValueError(f"[limits] clearance_mm must be more than the {tallest_mm:g} mm that stand on the table")
         if min(height for focus in self.focus for height in focus.heights_mm) <= tallest_mm:
-            raise ValueError(f"[[focus]] heights_mm must be more than the {tallest_mm:g} mm that stand on the board")
+            raise ValueError(f"[[focus]] heights_mm must be more than the {tallest_mm:g} mm that stand on the table")
         return self
 
     def tool_fault(self, carried: Xyzabc) -> str | None:
@@ -115,7 +115,7 @@ class Cell(BaseModel, frozen=True, extra="forbid"):
         raise WoodenCubeError(
             "The table's height is not known, so no move can be checked: no calibration of this cell has measured it, "
             "or its target did not lie on the table. "
-            "Give [limits] board_z_mm, the height of the table's highest point in the base frame. Nothing moved."
+            "Give [limits] table_z_mm, the height of the table's highest point in the base frame. Nothing moved."
         )
 
     def with_sweep(self, **changes: object) -> Self:
@@ -181,7 +181,7 @@ def _check_height(cell: Cell, focus: Focus, measured_mm: float, *, level: bool) 
         )
     if stated_mm is not None and (abs(lower_mm) if level else -lower_mm) > _TABLE_TOLERANCE_MM:
         raise WoodenCubeError(
-            f"{focus.calibration} puts the board at z = {measured_mm:.1f} mm, and [limits] board_z_mm is "
+            f"{focus.calibration} puts the table at z = {measured_mm:.1f} mm, and [limits] table_z_mm is "
             f"{stated_mm:g}. Correct that or [calibrate] thickness_mm, or calibrate again."
         )
 

@@ -8,7 +8,6 @@ from itertools import product
 
 import numpy as np
 
-from woodencube.capture.calibration import CalibrationFile
 from woodencube.capture.cell import Cell
 from woodencube.capture.devices import Camera, Exposure
 from woodencube.capture.recording.calibration_drive import plan_calibration
@@ -55,8 +54,6 @@ def check_cell(
         return f"at {', '.join(f'{angle:z.1f}' for angle in np.degrees(joints))}°, with a clear way to park"
 
     def try_calibration(focus: Focus) -> str:
-        if not cell.arm.simulated and focus.calibration.exists():
-            CalibrationFile.load_real(focus.calibration)
         calibration = calibrations[focus.name] = calibration_of(focus)
         for image in frames:
             check_size(image, focus.name, calibration)

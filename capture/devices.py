@@ -1,11 +1,23 @@
 """What the rest of the package asks of a camera and of an arm, real or simulated. No call waits without a deadline."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from ipaddress import IPv4Address
+from typing import Annotated, Protocol
+
+from pydantic import AfterValidator
 
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.errors import WoodenCubeError
 from woodencube.geometry.poses import Pose
+
+
+def _of_one_machine(address: IPv4Address) -> IPv4Address:
+    if address.is_unspecified or address.is_multicast or address.is_reserved:
+        raise ValueError(f"{address} is not the address of one machine")
+    return address
+
+
+MachineAddress = Annotated[IPv4Address, AfterValidator(_of_one_machine)]
 
 
 class CameraError(WoodenCubeError):

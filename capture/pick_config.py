@@ -1,11 +1,11 @@
 """The tables of ``cell.toml`` that say how parts are picked: the gripper, the service, and each class's own grasp."""
 
-from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field
 
+from woodencube.capture.devices import MachineAddress
 from woodencube.geometry.poses import Xyzabc
 
 
@@ -44,7 +44,7 @@ class ClassGrasp(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 class Picking(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    listen_ip: IPv4Address | None = Field(
+    listen_ip: MachineAddress | None = Field(
         default=None, description="This PC's address on the controller's network. cube-pick listens only there."
     )
     listen_port: int = Field(default=54610, ge=0, le=65535, description="The port that cube-pick listens on.")
@@ -58,10 +58,3 @@ class Picking(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     )
     log: Path = Field(default=Path("pick-log"), description="The folder for the last images and decisions.")
     log_mb: float = Field(default=500, ge=0, description="The most that this folder holds.")
-
-    @field_validator("listen_ip")
-    @classmethod
-    def _one_network(cls, address: IPv4Address | None) -> IPv4Address | None:
-        if address is not None and (address.is_unspecified or address.is_multicast or address.is_reserved):
-            raise ValueError(f"{address} is not the address of one machine")
-        return address

@@ -4,7 +4,7 @@ import json
 import textwrap
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel
 
 from woodencube.capture.arm import ArmConfig
 from woodencube.capture.arm.safety import Limits
@@ -49,7 +49,8 @@ def cell_template() -> str:
     lines = [_HEAD]
     for title, model, examples in _TABLES:
         lines.append(title)
-        for key, field in model.model_fields.items():
+        for name, field in model.model_fields.items():
+            key = str(field.validation_alias.choices[0]) if isinstance(field.validation_alias, AliasChoices) else name
             lines += textwrap.wrap(field.description or "", 118, initial_indent="# ", subsequent_indent="# ")
             if key in examples or not (field.is_required() or field.default is None):
                 lines.append(f"{key} = {_toml(examples.get(key, field.default))}")

@@ -105,7 +105,7 @@ def run(
 
     Where the camera's poses are known, the parts of each scene are found once and labelled in all its views.
     With --markers or --one-scene they are solved from the images, and each video or subfolder is one scene.
-    A rerun does only what has changed, and keeps all that a person has decided.
+    The same command again does only what has changed, and keeps all that a person has decided.
     Under torchrun, the processes share the work.
     """
     from woodencube.cli.annotate_reports import say_groups, say_mount
@@ -118,7 +118,7 @@ def run(
 
     posing = PoseOptions.taken_from(settings)
     annotator, leads = Annotator(**{e: value for e, value in settings.items() if value}), Team.from_environment().leads
-    images, scenes, unposed = posing.apply(images, scenes, out)
+    images, scenes, by_hand = posing.apply(images, scenes, out)
     if prompts and is_detector(prompts):
         prompts = _detected_prompts(prompts, images, settings["device"], shown=leads)
     try:
@@ -149,6 +149,8 @@ def run(
         names = [outcome.image.name for outcome in outcomes if outcome.status is status]
         routine = status in (Status.LABELLED, Status.UNCHANGED)
         say(f"{count(number, 'image')} {status.value}{'' if routine else f': {some(names)}'}")
+    if by_hand and (unplaced := [image for image, _ in by_hand.unplaced]):
+        say(f"{count(len(unplaced), 'image')} not placed, and left out: {some(unplaced)}")
     doubted = sum(outcome.doubted for outcome in outcomes)
     say(f"{count(sum(outcome.labels for outcome in outcomes), 'label')}, {doubted} doubted")
     if marked := [outcome.image.name for outcome in outcomes if outcome.unfitted]:
@@ -165,9 +167,11 @@ def run(
         say("Without markers the scale is unknown, so these parts have no sizes in millimetres. Labels need none.")
     if not (done.scenes and say_groups(out, draw=preview)):
         say_next("cube-annotate", "review", out)
-    if faults := done.faults:
-        raise click.ClickException(f"{count(faults, 'image')} could not be done; see above. A rerun does only those.")
-    if unposed:
+    if faults := done.faults + (len(by_hand.unreadable) if by_hand else 0):
+        raise click.ClickException(
+            f"{count(faults, 'image')} could not be done; see above. Run again to do only those."
+        )
+    if by_hand and (unposed := by_hand.failed):
         raise click.ClickException(f"{count(len(unposed), 'scene')} could not be solved; see above: {some(unposed)}")
 
 

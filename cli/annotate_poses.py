@@ -3,12 +3,15 @@
 from dataclasses import dataclass, fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import click
 
 from woodencube.cli.console import warn, with_progress
 from woodencube.cli.options import FILE, Positive, together
+
+if TYPE_CHECKING:
+    from woodencube.capture.handheld.scenes import Prepared
 
 _MOST_FRAMES = 2000
 pose_options = together(
@@ -46,8 +49,8 @@ class PoseOptions:
     def taken_from(cls, options: dict[str, Any]) -> Self:
         return cls(**{each.name: options.pop(each.name) for each in fields(cls)})
 
-    def apply(self, images: Path, scenes: Path | None, out: Path | None) -> tuple[Path, Path | None, list[str]]:
-        """The images and the scene files to label, and the names of takes that gave no scene.
+    def apply(self, images: Path, scenes: Path | None, out: Path | None) -> tuple[Path, Path | None, "Prepared | None"]:
+        """The images and the scene files to label, and what came of hand-held takes.
 
         What is made here lasts as long as the command.
         """
@@ -66,7 +69,7 @@ class PoseOptions:
         if self.frames and not (by_hand and any(take.video for take in takes_in(images, out or images))):
             raise click.UsageError("--frames is for videos, and none is to be labelled here.")
         if not (by_hand or self.poses):
-            return images, scenes, []
+            return images, scenes, None
         if not out:
             raise click.UsageError("Give --out, the dataset to write.")
         if given["method"] == "paper" or given["shape"] == "any":
@@ -80,12 +83,12 @@ class PoseOptions:
             from woodencube.capture.recording.imported import scene_from_poses
 
             scene_from_poses(images, self.poses, self.calibration, warn).save(folder / f"{folder_name(images)}.json")
-            return images, folder, []
+            return images, folder, None
         if given["placed"] or given["replace"]:
             raise click.UsageError("--placed and --replace are for an arm's recordings, and not for hand-held ones.")
         return folder / "images", folder / "scenes", self._prepare(images, folder, out)
 
-    def _prepare(self, source: Path, folder: Path, out: Path) -> list[str]:
+    def _prepare(self, source: Path, folder: Path, out: Path) -> "Prepared":
         from woodencube.capture.handheld.markers import Markers
         from woodencube.capture.handheld.scenes import prepare_scenes
         from woodencube.cs_sam.pipeline.workers import Team
@@ -103,4 +106,4 @@ class PoseOptions:
         )
         if not prepared.scenes:
             raise click.ClickException("No scene could be solved; see above. Nothing was written.")
-        return prepared.failed
+        return prepared

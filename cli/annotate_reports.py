@@ -53,7 +53,8 @@ def say_mount(root: Path, scenes: Mapping[str, SceneRecord], corrections: Mappin
             twists = np.array([_twist(each) for each in found])
             shift_mm, turn_rad = np.linalg.norm(np.median(twists, axis=0).reshape(2, 3), axis=1)
             views = sum(len(scenes[name].frames) for name in names if corrections.get(name))
-            path = _write_corrected(root, Calibration.model_validate_json(text), twists, views)
+            simulated = any((recording := scenes[name].recording) and recording.simulated for name in names)
+            path = _write_corrected(root, Calibration.model_validate_json(text), twists, views, simulated=simulated)
             warn(
                 f"The calibration no longer fits: the camera is {shift_mm:.1f} mm and {np.degrees(turn_rad):.2f} "
                 f"degrees from where it says, in {len(found)} of {count(len(names), 'scene')}. "
@@ -68,7 +69,7 @@ def _twist(correction: Xyzabc) -> Sequence[float]:
     return [correction.X, correction.Y, correction.Z, *Rotation.from_matrix(correction.pose[:3, :3]).as_rotvec()]
 
 
-def _write_corrected(root: Path, calibration: Calibration, twists: Floats, views: int) -> Path:
+def _write_corrected(root: Path, calibration: Calibration, twists: Floats, views: int, *, simulated: bool) -> Path:
     """The file is named after its content, so it never replaces one that a cell may be using."""
     from woodencube.capture.calibration.result import CalibrationFile, Errors
     from woodencube.capture.calibration.target import Target
@@ -87,6 +88,7 @@ def _write_corrected(root: Path, calibration: Calibration, twists: Floats, views
         target=Target(columns=4, rows=3, square_mm=1),
         views=views,
         left_out={},
+        simulated=simulated or None,
     )
     path = root / "calibrations" / f"corrected-{text_digest(file.model_dump_json())[:8]}.json"
     if not path.exists():

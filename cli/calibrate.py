@@ -13,28 +13,28 @@ from woodencube.cli.target_options import target_from, target_options
 
 
 @click.command()
-@click.option("--cell", type=FILE, help="Drive the arm of this cell.toml round the board.")
+@click.option("--cell", type=FILE, help="Drive the arm of this cell.toml round the target.")
 @click.option("--sim", is_flag=True, help="Drive the simulated cell.")
 @click.option("--dry-run", is_flag=True, help="Check and draw the drive, without moving.")
 @click.option("--images", type=FOLDER, help="A folder of images.")
 @click.option("--poses", type=FILE, help="The flange's pose for each image, in any maker's convention.")
 @target_options
-@click.option("--marker-mm", type=float, help="The side of a marker, for a ChArUco board.")
-@click.option("--dictionary", default="DICT_5X5_1000", show_default=True, help="A ChArUco board's markers.")
+@click.option("--marker-mm", type=float, help="The side of a marker, for a ChArUco target.")
+@click.option("--dictionary", default="DICT_5X5_1000", show_default=True, help="A ChArUco target's markers.")
 @click.option(
     "--mount",
     type=click.Choice(["flange", "base"]),
     default="flange",
     show_default=True,
-    help="The camera rides on the flange, or is fixed while the arm holds the board.",
+    help="The camera rides on the flange, or is fixed while the arm holds the target.",
 )
-@click.option("--unit", type=click.Choice(["m", "mm"]), help="Of the poses.  [default: from the board's size]")
+@click.option("--unit", type=click.Choice(["m", "mm"]), help="Of the poses.  [default: from the target's size]")
 @click.option("--out", type=NEW_FILE, default="calibration.json", show_default=True)
 @click.pass_context
 def calibrate(context: click.Context, /, cell: Path | None, sim: bool, dry_run: bool, out: Path, **files: Any) -> None:
-    """Find the lens, the camera's pose and the board's plane.
+    """Find the lens, the camera's pose and the target's plane.
 
-    Either drive the arm (--cell or --sim), or work from files (--images, --poses, --board and --square-mm).
+    Either drive the arm (--cell or --sim), or work from files (--images, --poses, --target and --square-mm).
     """
     given = [name for name in files if context.get_parameter_source(name) is not ParameterSource.DEFAULT]
     if cell or sim:
@@ -47,7 +47,7 @@ def calibrate(context: click.Context, /, cell: Path | None, sim: bool, dry_run: 
         raise click.UsageError(
             "Give --cell cell.toml or --sim to drive an arm, or --images and no --dry-run for files."
         )
-    elif missing := [name for name in ("images", "poses", "board", "square_mm") if files[name] is None]:
+    elif missing := [name for name in ("images", "poses", "target", "square_mm") if files[name] is None]:
         raise click.UsageError(f"To work from files, also give {_flags(missing)}.")
     else:
         _from_files(out, **files)
@@ -65,7 +65,7 @@ def _from_files(out: Path, images: Path, poses: Path, mount: Any, unit: Any, **s
         raise click.UsageError(f"--out {out} would replace one of the inputs.")
     for note in folder.notes:
         warn(note)
-    pictures = map(read_image, with_progress(folder.paths, "Finding the board"))
+    pictures = map(read_image, with_progress(folder.paths, "Finding the target"))
     result = calibrate(pictures, folder.table, target, mount, unit=unit, names=[path.name for path in folder.paths])
     result.simulated = SIMULATED_MARK in read_text(poses) or None
     result.save(out)

@@ -13,7 +13,7 @@ def report_reading(result: "CalibrationFile", table: "PoseTable", *, unit_given:
     """Say how a file of poses was understood."""
     from woodencube.dataset.poses.titles import UNIT_NAMES
 
-    source = "as given" if unit_given else "inferred from the size of the board (see --unit)"
+    source = "as given" if unit_given else "inferred from the size of the target (see --unit)"
     say(f"The poses are in {UNIT_NAMES[result.pose_unit]}, {source}.")
     convention = next(each.convention for each in table.readings if each.convention.name == result.pose_convention)
     say(f"Their rotations fit the images as {convention}.")
@@ -38,9 +38,9 @@ def report_calibration(result: "CalibrationFile") -> None:
     else:
         say(f"These poses cannot confirm the square's size, so the result rests on the {given_mm:g} mm given.")
     if result.board_z_mm is not None:
-        say(f"The board's face is at z = {result.board_z_mm:z.2f} mm.")
+        say(f"The target's face is at z = {result.board_z_mm:z.2f} mm.")
     elif result.camera_in_flange:
-        say("The board does not lie level, so board_z_mm is left out; target_in_base has its plane.")
+        say("The target does not lie level, so it has no one height; target_in_base has its plane.")
     if result.simulated:
         say("It is marked as simulated, so no real cell takes it.")
     if result.kept:

@@ -94,7 +94,8 @@ def check(path: Path | None, sim: bool) -> None:
     if faults:
         raise click.ClickException(f"{count(faults, 'thing')} to fix; see above. Nothing moved.")
     say("Nothing moved.")
-    say_next("cube-capture", "run", *(["--sim"] if sim else ["--cell", path or _CELL]), "--out", "DATASET", "--dry-run")
+    own = ["--cell", path or _CELL] if path or not sim else []
+    say_next("cube-capture", "run", *["--sim"] * sim, *own, "--out", "DATASET", "--dry-run")
 
 
 @main.command()
@@ -123,7 +124,7 @@ def run(
     views: int | None,
     **simulation: Any,
 ) -> None:
-    """Record arrangements of parts into a dataset, or carry on where a run stopped.
+    """Record arrangements of parts into a dataset, or carry on where a recording stopped.
 
     A real arm moves only after a confirmation typed at the terminal.
     """
@@ -140,6 +141,10 @@ def run(
         raise click.UsageError(f"--{next(iter(given)).replace('_', '-')} goes only with --sim.")
     if {"cubes", "parts"} <= given.keys():
         raise click.UsageError("Give --cubes or --parts, not both.")
+    if path and "tilt_deg" in given:
+        raise click.UsageError(
+            f"With --cell, the views lean as [sweep] tilts_deg in {path} says. Leave out --tilt-deg."
+        )
     conditions = Conditions(**{name: given.pop(name) for name in vars(Conditions()) if name in given})
     given["cell_file"] = path
     with simulated_cell(**given, conditions=conditions, progress=with_progress) if sim else nullcontext() as world:

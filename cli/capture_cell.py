@@ -35,7 +35,7 @@ def rehearse(cell: Cell, trips: Sequence[Trip], picture: Path) -> None:
     say("Nothing moved.\nNext: the same without --dry-run, which also checks the way from where the arm stands.")
 
 
-def drive_calibration(cell_path: Path | None, out: Path, dry_run: bool, sim: bool = False) -> None:
+def drive_calibration(cell_path: Path | None, out: Path, dry_run: bool, sim: bool) -> None:
     """Calibrate the cell of a file, or with ``sim`` its simulation, or the simulated cell for None."""
     real = cell_path and not sim
     with nullcontext() if real else simulated_cell(cell_file=cell_path, progress=with_progress) as world:
@@ -58,7 +58,8 @@ def drive_calibration(cell_path: Path | None, out: Path, dry_run: bool, sim: boo
         assert true
         error_mm, error_rad = pose_difference(found.pose, true.pose)
         say(f"It is {error_mm:.3f} mm and {math.degrees(error_rad):.4f} degrees from the simulated camera's true pose.")
-        say_next("cube-capture", "run", "--sim", "--calibration", out, "--out", "DATASET")
+        own = ["--cell", cell_path] if cell_path else []
+        say_next("cube-capture", "run", "--sim", *own, "--calibration", out, "--out", "DATASET")
     elif focus.calibration.resolve() != out.resolve():
         say(f"Next: name it as the calibration under [[focus]] in {cell_path}, which now names {focus.calibration}")
     else:

@@ -49,7 +49,7 @@ class TerminalOperator:
             meter.result()
 
     def cubes_unmoved(self, scene: str) -> bool:
-        say(f"{scene} is unfinished. Its other views can be taken only if no cube and no board has moved since.")
+        say(f"{scene} is unfinished. Its other views can be taken only if the table and the parts have not moved.")
         while (answer := _ask('Type "same" to finish it, or "moved" to close it as it is: ')) not in ("same", "moved"):
             pass
         return answer == "same"

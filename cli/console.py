@@ -32,10 +32,14 @@ class Command(click.Command):
                 stream.reconfigure(errors="backslashreplace")
         return super().main(*arguments, **options)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        rest = super().parse_args(ctx, args)
         for parameter in self.params:
             if isinstance(value := ctx.params.get(parameter.name or ""), float) and not math.isfinite(value):
                 raise click.BadParameter(f"{value} is not a number.", ctx, parameter)
+        return rest
+
+    def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -46,7 +46,7 @@ class _Detect(Command):
 @click.version_option(package_name="woodencube")
 @click.argument("run", type=FILE_OR_FOLDER)
 @click.argument("images", type=FILE_OR_FOLDER, required=False)
-@click.option("--out", type=NEW_FOLDER, help="The folder for the results. A second run replaces the first's.")
+@click.option("--out", type=NEW_FOLDER, help="The folder for the results. Earlier ones there are replaced.")
 @click.option("--split", type=SPLIT, help="Only this split of the dataset.")
 @click.option("--preview", is_flag=True, help="Also draw the detections.")
 @click.option(
@@ -80,7 +80,12 @@ class _Detect(Command):
 )
 @click.option("--cube-mm", type=Positive(), help="The cubes' edge.  [default: from the scenes, the cell or the run]")
 @click.option(
-    "--board-z-mm", type=float, help="The table's height in the base frame.  [default: as recorded or calibrated]"
+    "--table-z-mm",
+    "--board-z-mm",
+    "table_z_mm",
+    cls=Renamed,
+    type=float,
+    help="The table's height in the base frame.  [default: as recorded or calibrated]",
 )
 def main(
     run: Path,
@@ -100,9 +105,13 @@ def main(
 
     Where the camera's pose is known, each part gets a grasp, or the reason why not. The arm is never moved.
     """
+    from woodencube.dataset.results import ResultsFolder, forget_grasps
+
+    if out:
+        forget_grasps(out)  # before the slow imports, which can fail or be interrupted
+
     from woodencube.cli.detect_poses import Grasping
     from woodencube.dataset.image_folders import images_in
-    from woodencube.dataset.results import ResultsFolder, forget_grasps
     from woodencube.dataset.splits import keys_in_split
     from woodencube.detection import Detector
     from woodencube.detection.runs import splits_used
@@ -110,8 +119,6 @@ def main(
     from woodencube.metrics.conditions import Conditions
     from woodencube.picking.recorded import plan_json
 
-    if out:
-        forget_grasps(out)
     if export:
         if images or out:
             raise click.UsageError("--export goes alone: cube-detect RUN --export FILE.onnx")

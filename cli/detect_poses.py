@@ -1,6 +1,5 @@
 """Where ``cube-detect`` learns the camera's pose: from recorded scenes, from its flags, or live from the cell."""
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,9 @@ from woodencube.capture.recording.snapshot import take_snapshot
 from woodencube.capture.simulation.cell import simulated_cell
 from woodencube.cli.console import warn
 from woodencube.dataset.folders import stem_key
+from woodencube.dataset.image_folders import images_in
 from woodencube.dataset.poses import parse_pose
+from woodencube.dataset.scenes.recorded import read_scenes
 from woodencube.detection import Detections, Detector
 from woodencube.geometry.arrays import Rgb
 from woodencube.geometry.errors import WoodenCubeError
@@ -39,7 +40,7 @@ class Grasping:
     focus: str | None
     sim: bool
     cube_mm: float | None
-    board_z_mm: float | None
+    table_z_mm: float | None
     fingers: str | None = None
     opening_mm: float | None = None
     seed: int | None = None
@@ -54,11 +55,9 @@ class Grasping:
             raise click.UsageError("With IMAGES, --pose goes together with --calibration or --cell.")
         if self.seed is not None and not self.sim:
             raise click.UsageError("--seed goes only with --sim.")
-        if self.board_z_mm is not None and not math.isfinite(self.board_z_mm):
-            raise click.BadParameter("give a finite number", param_hint="--board-z-mm")
-        if self.calibration and not self.sim and self.board_z_mm is None:
+        if self.calibration and not self.sim and self.table_z_mm is None:
             raise click.UsageError(
-                "--calibration needs --board-z-mm; the height in the file is that of the target's face."
+                "--calibration needs --table-z-mm (or --board-z-mm): the file's height is that of the target's face."
             )
         self._stated = _parse_fingers(self.fingers) | ({"opening_mm": self.opening_mm} if self.opening_mm else {})
 
@@ -84,7 +83,7 @@ class Grasping:
             if not self.scenes and not (recorded.viewpoint and shapes_of(self._detector, edge_mm)):
                 return
             if not recorded.viewpoint:
-                raise WoodenCubeError("A grasp needs the table's height: give --board-z-mm.")
+                raise WoodenCubeError("A grasp needs the table's height: give --table-z-mm.")
             viewpoint, gripper = recorded.viewpoint, Gripper.model_validate(self._stated)
             planner = planner_for(self._detector, edge_mm, None, gripper, self._least_score)
         else:
@@ -103,12 +102,12 @@ class Grasping:
                 cell, stock = stocked(world.cell, self._detector, own_cell=bool(self.cell))
                 world.camera.show(stock.board(self.seed or 0, 0, cell.sweep.centre_mm, hard=False))
                 image, base_T_flange = take_snapshot(cell, world.camera)
-                table = believed_table(world) if self.board_z_mm is None else level_table(self.board_z_mm)
+                table = believed_table(world) if self.table_z_mm is None else level_table(self.table_z_mm)
                 self._live = cell, Viewpoint(world.calibration, base_T_flange, table)
             return image
         assert self.cell
         cell = load_cell(self.cell)
-        viewpoint = cell_viewpoint(cell, chosen_focus(cell, self.focus), self.board_z_mm)
+        viewpoint = cell_viewpoint(cell, chosen_focus(cell, self.focus), self.table_z_mm)
         self._live_planner(cell)
         with open_camera(cell.camera) as camera:
             image, base_T_flange = take_snapshot(cell, camera)
@@ -118,12 +117,13 @@ class Grasping:
     @cached_property
     def given(self) -> tuple[Cell | None, Viewpoint]:
         if cell := load_cell(self.cell) if self.cell else None:
-            viewpoint = cell_viewpoint(cell, chosen_focus(cell, self.focus), self.board_z_mm)
+            viewpoint = cell_viewpoint(cell, chosen_focus(cell, self.focus), self.table_z_mm)
         else:
             assert self.calibration
-            calibration = CalibrationFile.load(self.calibration).calibration
-            calibration = calibration.model_copy(update={"board_z_mm": self.board_z_mm})
-            viewpoint = Viewpoint(calibration, np.eye(4), level_table(self.board_z_mm))
+            load = CalibrationFile.load if self.images and _is_simulated(self.images) else CalibrationFile.load_real
+            calibration = load(self.calibration).calibration
+            calibration = calibration.model_copy(update={"board_z_mm": self.table_z_mm})
+            viewpoint = Viewpoint(calibration, np.eye(4), level_table(self.table_z_mm))
         try:
             return cell, viewpoint.at(parse_pose(self.pose or "", viewpoint.calibration))
         except WoodenCubeError as error:
@@ -138,7 +138,16 @@ class Grasping:
     def _recorded(self) -> dict[str, RecordedView]:
         if not self.images or self.pose:
             return {}
-        return recorded_views(self.scenes or self.images / "scenes", self.board_z_mm)
+        return recorded_views(self.scenes or self.images / "scenes", self.table_z_mm)
+
+
+def _is_simulated(images: Path) -> bool:
+    """Whether all of them are frames that ``cube-capture run --sim`` has recorded where they lie."""
+    files = images_in(images, rename=True).files
+    scenes = [each for path in files.values() for each in read_scenes(path.resolve().parent.parent / "scenes").values()]
+    return files.keys() <= {
+        e.key for scene in scenes if scene.recording and scene.recording.simulated for e in scene.frames
+    }
 
 
 def _parse_fingers(text: str | None) -> dict[str, Any]:

@@ -72,7 +72,7 @@ def main(
 ) -> None:
     """Score PREDICTIONS against TRUTH, a dataset or label files of any format.
 
-    PREDICTIONS is a folder of Task1_<class>.txt files, label files of any format, or a detector to run:
+    PREDICTIONS is a folder of Task1_<class>.txt files, label files of any format, or a detector:
     a run of cube-train, a checkpoint or an ONNX export. Several are compared.
     """
     from woodencube.dataset.exchange.formats.classes import parse_classes

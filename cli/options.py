@@ -1,6 +1,5 @@
 """Options and types of value that several commands share, so that a flag means the same in all of them."""
 
-import math
 from collections.abc import Callable
 from copy import copy
 from pathlib import Path
@@ -21,15 +20,10 @@ IN_ONLY = "dior-r, ucas-aod, hrsc, yolo, voc, labelimg-obb, coco-detectron2, coc
 
 
 class Positive(click.FloatRange):
-    """A finite number over zero."""
+    """A number over zero."""
 
     def __init__(self, max: float = 1e9) -> None:
         super().__init__(0, max, min_open=True)
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if math.isnan(number := super().convert(value, param, ctx)):
-            self.fail(f"{value} is not a number.", param, ctx)
-        return number
 
     def _describe_range(self) -> str:
         return "x>0" if self.max == 1e9 else super()._describe_range()

@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 @click.option(
     "--collect", type=NEW_FOLDER, help="Add the logged images that it was unsure of to this dataset, and stop."
 )
-@click.option("--sim", is_flag=True, help="Let the simulated controller clear boards, and judge each grasp.")
-@click.option("--boards", type=click.IntRange(1), help="With --sim: how many.  [default: 5]")
-@click.option("--seed", type=click.IntRange(0), help="With --sim: other seeds give other boards.  [default: 0]")
+@click.option("--sim", is_flag=True, help="Let the simulated robot clear arrangements, and judge each grasp.")
+@click.option("--boards", type=click.IntRange(1), help="With --sim: how many arrangements.  [default: 5]")
+@click.option("--seed", type=click.IntRange(0), help="With --sim: other seeds give other arrangements.  [default: 0]")
 @click.option(
     "--scale",
     type=click.FloatRange(0.05, 1),
@@ -108,6 +108,8 @@ def _serve(run: Path, path: Path, focus: str | None, least_score: float | None) 
         service.open()
         if planner.gripper.kind == "fingers" and not cell.gripper.opening_mm:
             warn(f"[gripper] opening_mm is not given, so it is taken to be {planner.gripper.opening_mm:g}.")
+        if not cell.gripper.tool:
+            warn("[gripper] tool is not given, so reach and the camera's clearance are checked for an assumed one.")
         say("Listening on {}:{}".format(*server.address) + f" for {cell.arm.controller_ip}. Ctrl+C stops.")
         with suppress(ValueError):  # outside the main thread
             signal.signal(signal.SIGTERM, lambda *_: server.stop())
@@ -132,7 +134,7 @@ def _rehearse(
     with simulated_cell(scale, seed, calibration=calibration, cell_file=path) as world:
         rehearsal = rehearsal_in(world, detector, focus, least_score, own_cell=bool(path))
         with rehearsal.connected() as link:
-            for number in with_progress(range(boards), "Boards"):
+            for number in with_progress(range(boards), "Clearing"):
                 rehearsal.clear(link, rehearsal.board(seed, number))
     tally = rehearsal.tally
     figures = {"boards": boards, **tally.figures()}

@@ -13,11 +13,12 @@ def write_cell(path, port=54600, changes=()):
     for key, value in {
         "controller_ip": '"127.0.0.1"',
         "port": port,
-        "board_z_mm": 0,
+        "table_z_mm": 0,
         "settle_s": 0,
         **dict(changes),
     }.items():
-        text, found = re.subn(rf"(?m)^(# )?{key} =.*$", f"{key} = {value}", text)
+        written = key.replace("board_z_mm", "table_z_mm")  # 0.2.0's spelling takes the place of the template's
+        text, found = re.subn(rf"(?m)^(# )?{written} =.*$", f"{key} = {value}", text)
         assert found == 1
     path.write_text(text, "utf-8")
     return path

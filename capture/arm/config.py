@@ -4,9 +4,10 @@ from ipaddress import IPv4Address
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from woodencube.capture.arm.kinematics import TOP_SPEED_RAD_S
+from woodencube.capture.devices import MachineAddress
 from woodencube.geometry.arrays import Floats
 
 
@@ -16,9 +17,9 @@ class SimulatedAddress(IPv4Address):
 
 class ArmConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     protocol: Literal["eki", "rsi"] = Field(default="eki", description='"eki" (TCP) or "rsi" (UDP).')
-    controller_ip: IPv4Address = Field(description="The controller's address on the EKI or RSI network.")
+    controller_ip: MachineAddress = Field(description="The controller's address on the EKI or RSI network.")
     port: int = Field(ge=1, le=65535, description="EKI: the controller's port, 54600 to 54615. RSI: this PC's port.")
-    pc_ip: IPv4Address | None = Field(default=None, description="RSI only: this PC's address on the RSI network.")
+    pc_ip: MachineAddress | None = Field(default=None, description="RSI only: this PC's address on the RSI network.")
     tool_number: int = Field(
         default=1, ge=1, le=128, description="The controller's tool that has the load data of all that the arm carries."
     )
@@ -40,13 +41,6 @@ class ArmConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     joint_tolerance_deg: float = Field(default=0.05, gt=0, description="How far an axis may be from its command.")
     position_tolerance_mm: float = Field(default=2, gt=0, description="How far the flange may be from its command.")
     rotation_tolerance_deg: float = Field(default=0.3, gt=0, description="How far it may be turned from its command.")
-
-    @field_validator("controller_ip", "pc_ip")
-    @classmethod
-    def _one_machine(cls, address: IPv4Address | None) -> IPv4Address | None:
-        if address is not None and (address.is_unspecified or address.is_multicast or address.is_reserved):
-            raise ValueError(f"{address} is not the address of one machine")
-        return address
 
     @model_validator(mode="after")
     def _rsi_has_both_ends(self) -> Self:

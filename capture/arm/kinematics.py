@@ -66,7 +66,7 @@ def solve(base_T_flange: Pose, near_rad: Floats) -> Floats:
     place = "The flange at X {:.0f}, Y {:.0f}, Z {:.0f} mm".format(*base_T_flange[:3, 3])
     branches = _branches(base_T_flange, near_rad)
     if not len(branches):
-        raise ArmError(f"{place} is out of the arm's reach. Move the board or the view closer to the base.")
+        raise ArmError(f"{place} is out of the arm's reach. Move the table or the view closer to the base.")
 
     turns = branches[..., None] + 2 * np.pi * np.arange(-2, 3)
     allowed = (turns >= LOWER_RAD[:, None]) & (turns <= UPPER_RAD[:, None])

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from woodencube.capture.arm.kinematics import joint_fault, link_poses
 from woodencube.capture.devices import ArmError
@@ -24,6 +24,7 @@ _STEP_RAD = 0.04  # between the samples of a path, summed over the axes
 class Limits(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     board_z_mm: float | None = Field(
         default=None,
+        validation_alias=AliasChoices("table_z_mm", "board_z_mm"),  # the second is as stored files and 0.2.0 spell it
         description="Height of the table's highest point in the robot's base frame. Left out, it is taken from the "
         "calibrations. The arm does not move without one or the other, so give it for the first calibration drive.",
     )
@@ -64,7 +65,7 @@ def check_path(waypoints_rad: Sequence[Floats] | Floats, limits: Limits, surface
     The first waypoint should be where the arm stands. The clearance holds over ``surfaces`` as over the stated height.
     """
     if limits.board_z_mm is None:
-        raise ArmError("A path cannot be checked without the table's height. Give board_z_mm in the limits.")
+        raise ArmError("A path cannot be checked without the table's height. Give table_z_mm in the limits.")
     previous = None
     for number, waypoint in enumerate(waypoints_rad, 1):
         joints = np.asarray(waypoint, dtype=float)
@@ -90,7 +91,7 @@ def _body_fault(joints_rad: Floats, limits: Limits, surfaces: Sequence[Surface])
 
     for name, points, radius in parts:
         low, high = points.min(axis=0) - radius - bulge_mm, points.max(axis=0) + radius + bulge_mm
-        gaps = [("the board's surface", low[2] - limits.board_z_mm)]
+        gaps = [("the table's surface", low[2] - limits.board_z_mm)]
         gaps += [("the table as it was calibrated", each(points).min() - radius - bulge_mm) for each in surfaces]
         for surface, gap in gaps:
             if gap < limits.clearance_mm:

@@ -58,7 +58,7 @@ class Lens:
         try:
             _, matrix, distortion, _, _ = cv2.calibrateCamera(points, pixels, size, np.eye(3), np.zeros(5))
         except cv2.error as error:
-            raise CalibrationError("These views do not determine the lens; tilt the board in them.") from error
+            raise CalibrationError("These views do not determine the lens; tilt the target in them.") from error
         return cls(np.concatenate([matrix[[0, 1, 0, 1], [0, 1, 2, 2]], distortion.ravel()]))
 
     @property

@@ -49,7 +49,7 @@ def fitting_reading(readings: Mapping[Reading, Pose], own: Pose, target: Target,
     swapped = (sum(_misfit(np.linalg.inv(arm[few]), own[few], target, unit)) for arm in readings.values())
     if least > _STRAY_SHARE and any(each < min(least / _STRAY_MEDIANS, _WRONG_RAD) for each in swapped):
         raise CalibrationError(
-            "The images fit the poses only with the camera and the board changing places. "
+            "The images fit the poses only with the camera and the target changing places. "
             "Give the other mount (flange or base), or check that the poses are the flange's in the base frame."
         )
     if least > _WRONG_RAD + _WRONG_SHARE:
@@ -118,7 +118,7 @@ def _refuse_many(wrong: Bools) -> None:
     if wrong.sum() > len(wrong) / _FEW_WRONG_IN:
         raise CalibrationError(
             "The images do not match the poses, in any convention that the poses may be in. Check that both are in "
-            "the same order, that neither the board nor the camera slipped, and the board's count of corners."
+            "the same order, that neither the target nor the camera slipped, and the target's count of corners."
         )
 
 
@@ -142,12 +142,12 @@ def _explain(
         if squares.any() and np.linalg.norm(shift_mm - squares * target.square_mm) < min(
             limit_mm, target.square_mm / 4
         ):
-            reasons[views[image].name] = "the board was misread, by whole rows or columns"
+            reasons[views[image].name] = "the target was misread, by whole rows or columns"
         else:
             turn_deg = np.degrees(np.linalg.norm(as_vectors(offset(image, image))[:3]))
             reasons[views[image].name] = (
-                f"it puts the board {np.linalg.norm(shift_mm):.1f} mm and {turn_deg:.1f} degrees from the others, "
-                "so the board was misread or the pose is not its own"
+                f"it puts the target {np.linalg.norm(shift_mm):.1f} mm and {turn_deg:.1f} degrees from the others, "
+                "so the target was misread or the pose is not its own"
             )
             unexplained.append(image)
     names = ", ".join(views[image].name for image in unexplained)
@@ -156,7 +156,7 @@ def _explain(
     if {len(views) - 2, len(views) - 1} <= set(unexplained):
         raise CalibrationError(
             f"The last images do not match their poses: {names}. The camera may have slipped, and the earlier "
-            "views would then calibrate it where it no longer is. Fasten the camera and the board, and record again."
+            "views would then calibrate it where it no longer is. Fasten the camera and the target, and record again."
         )
     return reasons
 

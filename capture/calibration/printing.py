@@ -56,7 +56,7 @@ def target_page(target: Target, paper: str) -> Figure:
     room_mm = _room_mm(paper)
     if (share := float((room_mm / np.sort(2 * half_mm)).min())) < 1:
         raise WoodenCubeError(
-            f"This board is {2 * half_mm[0]:.0f} x {2 * half_mm[1]:.0f} mm, and the page has room for "
+            f"This target is {2 * half_mm[0]:.0f} x {2 * half_mm[1]:.0f} mm, and the page has room for "
             f"{room_mm[0]:.0f} x {room_mm[1]:.0f}. Give --square-mm {np.floor(10 * share * target.square_mm) / 10:g} "
             "or less, or fewer rows and columns."
         )

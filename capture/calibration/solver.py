@@ -66,13 +66,13 @@ def calibrate_corners(
     table = base_T_flanges if isinstance(base_T_flanges, PoseTable) else PoseTable.of_matrices(base_T_flanges)
     if len(found) != len(table.positions):
         raise CalibrationError(f"There are {len(found)} images but {len(table.positions)} poses; each image needs one.")
-    left_out = {name: "the board was not found" for name, corners in found.items() if not corners}
+    left_out = {name: "the target was not found" for name, corners in found.items() if not corners}
     views = [
         TargetView(name, target.points_mm[each.ids], each.pixels, np.eye(4)) for name, each in found.items() if each
     ]
     _require_enough(views, left_out, target)
     views, warped = without_false_corners(views, size)
-    left_out |= dict.fromkeys(warped, "the board was misread, for its corners do not fit it")
+    left_out |= dict.fromkeys(warped, "the target was misread, for its corners do not fit it")
     _require_enough(views, left_out, target)
 
     lens, rows = Lens.fit(views, size), [row for row, name in enumerate(found) if name not in left_out]
@@ -120,10 +120,10 @@ def calibrate_corners(
 def _require_enough(views: Sequence[TargetView], left_out: Mapping[str, str], target: Target) -> None:
     if len(views) < _FEWEST_VIEWS:
         advice = (
-            f" Check that the board has {target.description}{'' if target.marker_mm else ', and is wholly in view'}."
+            f" Check that the target has {target.description}{'' if target.marker_mm else ', and is wholly in view'}."
         )
         raise CalibrationError(
-            f"Calibration needs {_FEWEST_VIEWS} views of the board or more, and has {len(views)}."
+            f"Calibration needs {_FEWEST_VIEWS} views of the target or more, and has {len(views)}."
             + (advice + _notes(left_out) if left_out else "")
         )
 

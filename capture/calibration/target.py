@@ -1,4 +1,4 @@
-"""The printed target: a chessboard, a grid of circles, or a ChArUco board, which may be partly out of view.
+"""The printed target: a chessboard, a grid of circles, or a ChArUco target, which may be partly out of view.
 
 Its frame has its origin at its centre, x to the right of the picture, y down it,
 and z INTO the print. So z points down when the target lies face up on a table.
@@ -34,9 +34,9 @@ class Target(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         default=None, description='For a grid of circles: "symmetric", or "asymmetric" if every other row is shifted.'
     )
     marker_mm: float | None = Field(
-        default=None, gt=0, description="The side of a ChArUco board's markers. A plain chessboard has none."
+        default=None, gt=0, description="The side of a ChArUco target's markers. A plain chessboard has none."
     )
-    dictionary: str = Field(default="DICT_5X5_1000", description="OpenCV's name for a ChArUco board's markers.")
+    dictionary: str = Field(default="DICT_5X5_1000", description="OpenCV's name for a ChArUco target's markers.")
 
     @model_validator(mode="after")
     def _has_room_for_markers(self) -> Self:
@@ -47,7 +47,7 @@ class Target(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             if self.marker_mm >= self.square_mm:
                 raise ValueError("the markers must be smaller than the squares")
             if len(markers.bytesList) < (self.columns + 1) * (self.rows + 1) // 2:
-                raise ValueError(f"{self.dictionary} has too few markers for a board of this size")
+                raise ValueError(f"{self.dictionary} has too few markers for a target of this size")
         return self
 
     @property
@@ -65,7 +65,7 @@ class Target(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @property
     def flags(self) -> list[str]:
         """That describe it to ``cube-capture calibrate``."""
-        words = ["--board", f"{self.columns}x{self.rows}", "--square-mm", f"{self.square_mm:.10g}"]
+        words = ["--target", f"{self.columns}x{self.rows}", "--square-mm", f"{self.square_mm:.10g}"]
         if self.marker_mm:
             words += ["--marker-mm", f"{self.marker_mm:.10g}", "--dictionary", self.dictionary]
         return [*words, "--circles", self.circles] if self.circles else words

@@ -28,6 +28,7 @@ _MOST_VIEW_ERROR = 4.0  # times the usual error of a point, for the median one o
 _MOST_FOCAL_ERROR = 0.03  # heights are as uncertain as the focal length
 _SAMPLED = 3  # images in which other dictionaries are tried
 
+UNREADABLE = "the file is damaged, or is no image. Copy it again"
 _ZOOMED = "the zoom or the camera changed. Keep one zoom throughout a scene, or put these in a folder of their own"
 _FEW_MARKERS = f"fewer than {LEAST_MARKERS} of the markers can be read there. Keep several in sight, and move slowly"
 _UNMATCHED = "too little there matches the other views. Move slowly, and let each view overlap the last"
@@ -137,7 +138,7 @@ def _each(work: Callable[..., T], items: Mapping[str, object], posed: Posed, poo
             try:
                 done[name] = result.result()
             except IMAGE_FAULTS:
-                posed.unplaced[name] = "the file is damaged, or is no image. Copy it again"
+                posed.unplaced[name] = UNREADABLE
     finally:
         for each in begun.values():
             each.cancel()

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from woodencube.capture.handheld.markers import Markers
-from woodencube.capture.handheld.posing import Posed, Unposed, pose_images
+from woodencube.capture.handheld.posing import UNREADABLE, Posed, Unposed, pose_images
 from woodencube.capture.handheld.takes import Take, takes_in
 from woodencube.capture.handheld.video import frames_of, survey
 from woodencube.dataset.files import file_digest, text_digest
@@ -36,6 +36,15 @@ class Prepared:
 
     scenes: dict[str, SceneRecord] = field(default_factory=dict)
     failed: list[str] = field(default_factory=list)
+
+    @property
+    def unplaced(self) -> list[tuple[str, str]]:
+        """Each image that is in no scene, with the cause."""
+        return [each for scene in self.scenes.values() if scene.handheld for each in scene.handheld.unplaced.items()]
+
+    @property
+    def unreadable(self) -> list[str]:
+        return [image for image, cause in self.unplaced if cause == UNREADABLE]
 
 
 def prepare_scenes(
@@ -68,7 +77,7 @@ def prepare_scenes(
 
 
 class _Stage:
-    """Gives each scene and each image a name that is free in the dataset and in the run, or else is its own."""
+    """Gives each scene and each image a name that is free in the dataset and among the takes, or else is its own."""
 
     def __init__(self, folder: Path, dataset: Dataset, markers: Markers | None) -> None:
         self._folder, self._markers = folder, markers
@@ -125,7 +134,7 @@ class _Stage:
         return self._staged(name, scene, images)
 
     def _is_free(self, key: str, scene: str) -> bool:
-        """Whether no other image of the run has a name, and no other scene of the dataset."""
+        """Whether no other image of the takes has a name, and no other scene of the dataset."""
         return key not in self._keys and self._owners.get(key, scene) == scene
 
     def _name(self, title: str, owners: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from woodencube.capture.arm.safety import check_path
 from woodencube.capture.calibration import CalibrationFile, calibrate, calibration_poses
 from woodencube.capture.calibration.result import protect_real
 from woodencube.capture.cell import Cell
-from woodencube.capture.devices import ArmError, Camera, Exposure
+from woodencube.capture.devices import ArmError, Camera
 from woodencube.capture.recording.driving import CapturedFrame, drive
 from woodencube.capture.recording.operator import Operator, PlaceTarget, Refocus
 from woodencube.capture.recording.route import Stop, Trip, looking_down
@@ -48,9 +48,8 @@ def plan_calibration(cell: Cell, focus: Focus) -> Trip:
     settings, sweep, distance_mm = cell.calibrate, cell.sweep, cell.focus_distance_mm(focus)
     guesses = target_guess(cell), cell.rig.camera.pose, distance_mm, cell.rig.camera_on
     rounds = [calibration_poses(*guesses, views=settings.views, tilt_deg=settings.tilt_deg * s) for s in _TILT_SHARES]
-    exposure = Exposure(sweep.exposures_us[0], sweep.gains_db[0], sweep.white_balance)
     stops = [
-        Stop(f"view_{number:03}.png", _first_allowed(cell, poses), exposure)
+        Stop(f"view_{number:03}.png", _first_allowed(cell, poses), sweep.first_exposure)
         for number, poses in enumerate(zip(*rounds, strict=True), start=1)
     ]
     where = "fix the target to the flange"

@@ -39,7 +39,7 @@ def draw_plan(cell: Cell, trips: Sequence[Trip], path: Path, summary: str) -> No
                 axes.plot(points[:, -1, 0], points[:, -1, up], ".", color=f"C{number}", label=label)
         axes.set(title=title, xlabel="X (mm)", ylabel=f"{'XYZ'[up]} (mm)", aspect="equal")
     assert limits.board_z_mm is not None
-    axes.axhline(limits.board_z_mm, color="saddlebrown", linewidth=3, label="board")
+    axes.axhline(limits.board_z_mm, color="saddlebrown", linewidth=3, label="table")
     axes.axhspan(limits.board_z_mm, limits.board_z_mm + limits.clearance_mm, color="red", alpha=0.2, label="clearance")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=6)
     with replacing(path) as file:

@@ -37,7 +37,7 @@ class FrameSink(Protocol):
     def keep(self, trip: Trip, stop: Stop, captured: CapturedFrame) -> None: ...
 
     def end_trip(self, trip: Trip) -> None:
-        """The arm is parked. Return once the trip's frames are on the disk: a person may move the cubes next."""
+        """The arm is parked. Return once the trip's frames are on the disk: a person may move the parts next."""
 
 
 def grab(camera: Camera, exposure: Exposure) -> Rgb:

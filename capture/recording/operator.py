@@ -1,4 +1,4 @@
-"""The person at the cell, as a run sees them, and what they are asked to do."""
+"""The person at the cell, as a recording sees them, and what they are asked to do."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Arrange:
 
 @dataclass(frozen=True)
 class Refocus:
-    """The arm stays parked, so a page is put as far from the lens as the cubes will be."""
+    """The arm stays parked, so a page is put as far from the lens as the parts will be."""
 
     name: str
     distance_mm: float
@@ -38,7 +38,7 @@ class Refocus:
         if self.calibrated:
             return (
                 f'The focus ring must stand at its mark "{self.name}": the calibration holds only there. '
-                f"To check, hold {page}. Touch no cube, and leave nothing in the cell."
+                f"To check, hold {page}. Touch no part, and leave nothing in the cell."
             )
         return f'Focus on {page}, lock the ring, and mark this setting "{self.name}". Leave nothing in the cell.'
 
@@ -48,7 +48,7 @@ class PlaceTarget:
     where: str
 
     def __str__(self) -> str:
-        return f"Clear the board of cubes, and {self.where}."
+        return f"Clear the table of parts, and {self.where}."
 
 
 Task = Arrange | Refocus | PlaceTarget
@@ -62,7 +62,7 @@ class Operator(Protocol):
         """Return when the task is done. The arm is parked. ``blur_px`` measures a new frame."""
 
     def cubes_unmoved(self, scene: str) -> bool:
-        """Whether the cubes still stand as in a scene that was left unfinished."""
+        """Whether the parts still stand as in a scene that was left unfinished."""
 
     def tell(self, text: str) -> None: ...
 

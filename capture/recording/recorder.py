@@ -112,7 +112,7 @@ class _DatasetSink:
         self.last_trips: dict[str, Trip] = {}
 
     def settle_unfinished(self, operator: Operator) -> None:
-        """Close each scene that cannot be carried on. One may go on only with its own sweep and its cubes unmoved."""
+        """Close each scene that cannot be carried on. One may go on only with its own sweep and its parts unmoved."""
         for name, scene in list(self._store.scenes.items()):
             if scene.recording and scene.recording.simulated != bool(self._truth):
                 raise WoodenCubeError(

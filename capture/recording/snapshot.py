@@ -5,7 +5,7 @@ import math
 from woodencube.capture.arm import open_arm
 from woodencube.capture.arm.kinematics import pose_difference
 from woodencube.capture.cell import Cell
-from woodencube.capture.devices import ArmError, Camera, Exposure
+from woodencube.capture.devices import ArmError, Camera
 from woodencube.capture.recording.driving import grab
 from woodencube.geometry.arrays import Rgb
 from woodencube.geometry.poses import Pose
@@ -15,8 +15,7 @@ _STILL_MM, _STILL_DEG, _ANSWER_S = 0.1, 0.02, 5  # what the flange may move mean
 
 def take_snapshot(cell: Cell, camera: Camera) -> tuple[Rgb, Pose]:
     """The image, at the sweep's first exposure, and ``base_T_flange``."""
-    sweep = cell.sweep
-    exposure = camera.configure(Exposure(sweep.exposures_us[0], sweep.gains_db[0], sweep.white_balance))
+    exposure = camera.configure(cell.sweep.first_exposure)
     with open_arm(cell.arm) as arm:
         before = arm.state(timeout_s=_ANSWER_S).base_T_flange
         image = grab(camera, exposure)

@@ -37,7 +37,7 @@ class FrameStore:
         self._entering = threading.Lock()
 
     def recover(self) -> None:
-        """Finish or drop what a killed run left half done."""
+        """Finish or drop what a killed command left half done."""
         (self.root / "images").mkdir(exist_ok=True)
         entered = {frame.image for scene in self.scenes.values() for frame in scene.frames}
         for path in self._incoming.glob("*"):
@@ -94,12 +94,12 @@ class FrameStore:
 
 @contextmanager
 def open_store(root: Path, sweep: Sweep) -> Iterator[FrameStore]:
-    """One run at a time records into a dataset. Frames that were taken are stored, however the run ends."""
+    """One command at a time records into a dataset. Frames that were taken are stored, however it ends."""
     lock = FileLock(root / ".recording.lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise WoodenCubeError(f"Another run is recording into {root}; let it end first.") from None
+        raise WoodenCubeError(f"Another command is recording into {root}; let it end first.") from None
     try:
         with ThreadPoolExecutor(_THREADS, initializer=_give_way) as pool:
             store = FrameStore(root, sweep, pool)

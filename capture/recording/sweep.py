@@ -9,6 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, FiniteFloat, PositiveInt
 
+from woodencube.capture.devices import Exposure
 from woodencube.geometry.errors import WoodenCubeError
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -26,13 +27,13 @@ _Distinct = AfterValidator(_distinct)
 class Focus(BaseModel, frozen=True, extra="forbid"):
     name: str = Field(min_length=1, description="What you write beside this setting's mark on the focus ring.")
     heights_mm: Annotated[tuple[Positive, ...], _Distinct] = Field(
-        description="The heights of the lens above the board that are photographed at this setting."
+        description="The heights of the lens above the table that are photographed at this setting."
     )
     calibration: Path = Field(description="This setting's calibration, relative to this file. calibrate writes it.")
 
 
 class Sweep(BaseModel, frozen=True, extra="forbid"):
-    centre_mm: tuple[FiniteFloat, FiniteFloat] = Field(description="X and Y of the middle of the board.")
+    centre_mm: tuple[FiniteFloat, FiniteFloat] = Field(description="X and Y of the middle of the table.")
     offsets_mm: Annotated[tuple[tuple[FiniteFloat, FiniteFloat], ...], _Distinct] = Field(
         default=((0, 0), (40, 0), (0, 40), (-40, 0), (0, -40)), description="Where the camera stands, from the middle."
     )
@@ -65,6 +66,11 @@ class Sweep(BaseModel, frozen=True, extra="forbid"):
     max_clipped_share: Positive = Field(
         default=0.01, description="So is one with more black or saturated pixels than this."
     )
+
+    @property
+    def first_exposure(self) -> Exposure:
+        """For images that are no part of a sweep."""
+        return Exposure(self.exposures_us[0], self.gains_db[0], self.white_balance)
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,7 @@ def shots_of(sweep: Sweep, focuses: Sequence[Focus], arrangement: int) -> list[S
     """An arrangement's shots, grouped by focus setting, then by height, then by place.
 
     Every other arrangement takes the focus settings backwards, which saves one turn of the ring.
-    With ``views``, each arrangement gets its own share of the grid, the same on every run.
+    With ``views``, each arrangement gets its own share of the grid, the same every time.
     """
     levels = [(focus.name, height) for focus in focuses for height in focus.heights_mm]
     places = list(product(sweep.tilts_deg, sweep.yaws_deg, np.add(sweep.centre_mm, sweep.offsets_mm).tolist()))

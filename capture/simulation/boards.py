@@ -1,4 +1,4 @@
-"""Boards to be cleared by a robot: arrangements that no recording shows, with stacks and strangers."""
+"""Arrangements for a robot to clear, which no recording shows. They have stacks and strangers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _STREAM = 11  # of random numbers, which recordings do not draw from
 
 @dataclass(frozen=True)
 class Stock:
-    """What the boards are laid from: cubes of this edge, if any, and these kinds of the catalogue."""
+    """What the arrangements are laid from: cubes of this edge, if any, and these kinds of the catalogue."""
 
     cube_edge_mm: float | None = CUBE_MM
     kinds: Sequence[str] = ()
@@ -29,7 +29,7 @@ class Stock:
     def board(
         self, seed: int, number: int, centre_mm: tuple[float, float], count: int = 9, *, hard: bool = True
     ) -> Scene:
-        """A ``hard`` one has stacks, and one part of another kind. With cubes and kinds, boards take them in turn."""
+        """A ``hard`` one has stacks, and one part of another kind. With cubes and kinds, the two take turns."""
         rng = np.random.default_rng([seed, _STREAM, number])
         models: list[str | Solid] = (
             [str(kind) for kind in np.resize(rng.permutation(list(self.kinds)), count)] if self.kinds else []

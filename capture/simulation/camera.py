@@ -8,7 +8,7 @@ import numpy as np
 from woodencube.capture.calibration.target import Target
 from woodencube.capture.devices import CameraError, Exposure
 from woodencube.capture.simulation.render import paint_target, render_scene
-from woodencube.capture.simulation.scene import Scene, random_scene
+from woodencube.capture.simulation.scene import Scene
 from woodencube.capture.simulation.sensor import NOMINAL_EXPOSURE_US, encode, read_out
 from woodencube.capture.simulation.truth import true_labels
 from woodencube.dataset.labels import Label
@@ -16,8 +16,6 @@ from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.calibration import Calibration, Intrinsics
 from woodencube.geometry.camera import View
 from woodencube.geometry.poses import Pose, Xyzabc
-
-__all__ = ["SimulatedCamera", "random_scene", "true_calibration"]
 
 
 def true_calibration(scale: float = 1.0) -> Calibration:

@@ -220,8 +220,8 @@ def simulated_cell(
 
 
 def _camera_of(cell: Cell, scale: float) -> Calibration:
-    """A real cell's camera and table, as well as they are known."""
-    calibrated = [focus for focus in cell.focus if focus.calibration.exists()]
+    """A real cell's camera and table, as well as they are known. An earlier rehearsal's calibration tells nothing."""
+    calibrated = [e for e in cell.focus if e.calibration.exists() and not CalibrationFile.load(e.calibration).simulated]
     mount = {f"camera_in_{cell.rig.camera_on}": cell.rig.camera}
     rough = Calibration.model_validate({"camera": true_calibration().camera, **mount})
     known = load_calibration(cell, calibrated[-1]) if calibrated else rough

@@ -13,8 +13,6 @@ from woodencube.capture.simulation.controller_rsi import Cycles, RsiServer
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.poses import Pose
 
-__all__ = ["Faults", "SimulatedController"]
-
 _LOOPBACK = SimulatedAddress("127.0.0.1")
 
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from woodencube.capture.simulation.optics import TexelGrid, sample, texels
+from woodencube.capture.simulation.optics import EDGE_ON_MM, TexelGrid, sample, texels
 from woodencube.capture.simulation.scene import AMBIENT, Scene, WoodenBlock
 from woodencube.capture.simulation.shadows import Shadows
 from woodencube.capture.simulation.wood import wood_of
@@ -21,7 +21,6 @@ _FINEST_MM = 0.22
 _TEXELS_PER_PX = 1.5
 _MARCH_MM = 1.5
 _HALVINGS = 4
-_EDGE_ON_MM = 0.01  # a camera this near a face's plane sees none of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +61,7 @@ def block_faces(scene: Scene, index: int, view: View, shadows: Shadows) -> Itera
         local = (corners - centre) @ base_R_block
         normal = np.cross(local[1] - local[0], local[3] - local[0])
         normal /= np.linalg.norm(normal)
-        if normal @ (eye - local[0]) < _EDGE_ON_MM:
+        if normal @ (eye - local[0]) < EDGE_ON_MM:
             continue
         first, steps, grid = face_grid(local, corners, view)
         texel_grid = TexelGrid(centre + base_R_block @ first, *(steps @ base_R_block.T))

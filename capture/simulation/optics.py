@@ -18,6 +18,7 @@ Window = tuple[slice, slice]
 STRIP_ROWS = 32
 """Whole images are worked through in strips that stay in the processor's cache."""
 
+EDGE_ON_MM = 0.01  # a camera this near a plane sees none of it
 APERTURE_MM = 3.0  # 12 mm at f/4
 _SHARPEST_PX = 0.6
 _NEAREST_MM = 50  # nearer things are blurred no more, which bounds the size of the filter

@@ -9,7 +9,7 @@ import shapely
 from scipy.spatial.transform import Rotation
 
 from woodencube.capture.simulation.faces import Face, Stencil, face_grid, wood_albedo
-from woodencube.capture.simulation.optics import TexelGrid
+from woodencube.capture.simulation.optics import EDGE_ON_MM, TexelGrid
 from woodencube.capture.simulation.parts import Prism, at_height, edges, linear
 from woodencube.capture.simulation.scene import AMBIENT, Scene
 from woodencube.capture.simulation.shadows import Shadows
@@ -23,7 +23,6 @@ _SKY_MM = 50.0  # up to this height, the table and the neighbours keep some of t
 _SHINE = {"gloss": (0.04, 0.5), "metal": (0.45, 0.7)}
 """How strongly a material mirrors the room, and the lamp."""
 _HIGHLIGHT_POWER = 40  # a highlight about 10 degrees wide
-_EDGE_ON_MM = 0.01  # a camera this near a face's plane sees none of it
 
 
 def prism_faces(scene: Scene, index: int, view: View, shadows: Shadows) -> Iterator[Face]:
@@ -60,7 +59,7 @@ def prism_faces(scene: Scene, index: int, view: View, shadows: Shadows) -> Itera
         texture = cv2.cvtColor(np.asarray(light, np.float32), cv2.COLOR_RGB2RGBA)
         return Face(corners, texel_grid, np.asarray(cv2.GaussianBlur(texture, (3, 3), 0.6), np.float32), stencil)
 
-    if eye[2] > prism.top_mm + _EDGE_ON_MM or eye[2] < prism.base_mm - _EDGE_ON_MM:
+    if eye[2] > prism.top_mm + EDGE_ON_MM or eye[2] < prism.base_mm - EDGE_ON_MM:
         low, cell_mm, inside_mm = _distances(prism.outline)
         rectangle = xyxy_to_quad(np.add(prism.outline.bounds, np.repeat([-_MARGIN_MM, _MARGIN_MM], 2)))
         z_mm, rectangle = (prism.top_mm, rectangle) if eye[2] > prism.top_mm else (prism.base_mm, rectangle[::-1])
@@ -68,7 +67,7 @@ def prism_faces(scene: Scene, index: int, view: View, shadows: Shadows) -> Itera
         yield face(at_height(rectangle, z_mm), Stencil(texel_grid, inside_mm))
     walls = edges(prism.outline)
     along, to_eye = walls[:, 1] - walls[:, 0], eye[:2] - walls[:, 0]
-    walls = walls[along[:, 0] * to_eye[:, 1] - along[:, 1] * to_eye[:, 0] > _EDGE_ON_MM * np.linalg.norm(along, axis=1)]
+    walls = walls[along[:, 0] * to_eye[:, 1] - along[:, 1] * to_eye[:, 0] > EDGE_ON_MM * np.linalg.norm(along, axis=1)]
     for wall in walls[_near_to_far(walls, eye[:2])]:
         yield face(np.concatenate([at_height(wall, prism.top_mm), at_height(wall[::-1], prism.base_mm)]))
 

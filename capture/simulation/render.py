@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from woodencube.capture.calibration.target import Target
 from woodencube.capture.simulation.faces import block_faces
 from woodencube.capture.simulation.optics import (
+    EDGE_ON_MM,
     TexelGrid,
     Window,
     blur,
@@ -36,7 +37,6 @@ from woodencube.geometry.poses import Pose
 
 _INK, _PAPER = 0.03, 0.62
 _MOST_TEXELS = 4500
-_EDGE_ON_MM = 0.01  # a camera this near the target's plane sees none of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ def paint_target(light: Floats, target: Target, base_T_target: Pose, view: View,
     distance_mm, facing_mm = float(corners[:, 2].mean()), (origin - view.position_mm) @ z_axis
     sigma_px, rays = blur_px(view, distance_mm, focus_mm), rays_of(view.camera)
     window = rays.window(corners, 3 * sigma_px)
-    if window is None or distance_mm <= 0 or abs(facing_mm) < _EDGE_ON_MM:
+    if window is None or distance_mm <= 0 or abs(facing_mm) < EDGE_ON_MM:
         return
 
     # About two texels to a pixel, in a few fixed steps so that the print is seldom drawn again.

@@ -5,7 +5,17 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from woodencube.capture.simulation.optics import TexelGrid, blur, blur_px, missed, rays_of, sample, strips, texels
+from woodencube.capture.simulation.optics import (
+    EDGE_ON_MM,
+    TexelGrid,
+    blur,
+    blur_px,
+    missed,
+    rays_of,
+    sample,
+    strips,
+    texels,
+)
 from woodencube.capture.simulation.parts import Marking, linear
 from woodencube.capture.simulation.scene import Scene
 from woodencube.capture.simulation.shadows import Shadows
@@ -18,13 +28,12 @@ _ROOM = 0.08  # the light from beyond the table's horizon
 _MARKING_CELL_MM, _MOST_MARKING_CELLS = 0.4, 2000
 _GRAIN_FADES_MM = (1.5, 6.0)
 """Between these lengths of table to a pixel, the grain fades to its mean. Further off, it would only be noise."""
-_EDGE_ON_MM = 0.01  # a camera this near the table's plane, or under it, sees none of it
 
 
 def render_table(scene: Scene, view: View, shadows: Shadows, focus_mm: float | None) -> Floats:
     slopes = rays_of(view.camera).slopes
     light = np.empty((*slopes.shape[:2], 3), np.float32)
-    if view.position_mm[2] < _EDGE_ON_MM:
+    if view.position_mm[2] < EDGE_ON_MM:
         return np.full_like(light, _ROOM)
     grain_rad = np.random.default_rng([scene.seed, 2]).uniform(0, np.pi)
     grain = TexelGrid(np.zeros(3), *np.pad(directions([grain_rad, grain_rad + np.pi / 2]) * CELL_MM, ((0, 0), (0, 1))))

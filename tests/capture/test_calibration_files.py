@@ -65,7 +65,7 @@ def test_a_plan_below_a_table_that_is_off_level_is_refused(slope_deg):
     assert cube_capture("run --out out --dry-run").exit_code == 0
     measure(0, slope_deg)
     result = cube_capture("run --out out --dry-run")
-    assert (result.exit_code, "board_z_mm is -100" in result.output) == (1, True)
+    assert (result.exit_code, "table_z_mm is -100" in result.output) == (1, True)
 
 
 def test_the_high_side_of_a_sloping_table_counts_though_its_middle_is_at_the_stated_height():

@@ -312,7 +312,7 @@ def test_files_that_have_a_planned_name_are_left_alone(bench, name):
 
 
 def test_two_runs_cannot_share_a_dataset_nor_can_simulated_and_real_frames(bench):
-    with storing.open_store(bench.out, bench.cell.sweep), pytest.raises(WoodenCubeError, match="Another run"):
+    with storing.open_store(bench.out, bench.cell.sweep), pytest.raises(WoodenCubeError, match="Another command"):
         bench.run()
     bench.run()
     with pytest.raises(WoodenCubeError, match="Simulated and real"):

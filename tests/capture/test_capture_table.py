@@ -34,7 +34,7 @@ def _in_tmp_path(tmp_path, monkeypatch):
 
 def bare_cell(port=54600, **changes):
     path = write_cell(Path("cell.toml"), port, changes)
-    path.write_text(re.sub(r"(?m)^(board_z_mm|tallest_part_mm) =.*$", "", path.read_text("utf-8")), "utf-8")
+    path.write_text(re.sub(r"(?m)^(table_z_mm|tallest_part_mm) =.*$", "", path.read_text("utf-8")), "utf-8")
     return load_cell(path)
 
 
@@ -54,7 +54,7 @@ def test_with_no_height_and_no_calibration_nothing_moves(line, monkeypatch):
         bare_cell(world.cell.arm.port)
         result = cube_capture(line)
         assert (result.exit_code, world.controller.moves) == (1, [])
-    assert "Give [limits] board_z_mm" in result.output
+    assert "Give [limits] table_z_mm" in result.output
 
 
 def test_the_controllers_files_need_no_height():
@@ -63,7 +63,7 @@ def test_the_controllers_files_need_no_height():
 
 
 def test_no_path_passes_without_a_height():
-    with pytest.raises(ArmError, match="board_z_mm"):
+    with pytest.raises(ArmError, match="table_z_mm"):
         check_path([np.radians([0, -90, 90, 0, 90, 0])], Limits())
 
 
@@ -120,7 +120,7 @@ def test_a_stated_height_below_a_sloping_table_is_refused():
     measure(20, slope_deg=3)
     assert load_calibration(cell, cell.focus[0]).board_z_mm is None
     measure(60, slope_deg=3)
-    with pytest.raises(WoodenCubeError, match=r"z = 60\.0 mm, and \[limits\] board_z_mm is 40"):
+    with pytest.raises(WoodenCubeError, match=r"z = 60\.0 mm, and \[limits\] table_z_mm is 40"):
         load_calibration(cell, cell.focus[0])
 
 

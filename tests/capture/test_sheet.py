@@ -77,7 +77,7 @@ def test_the_pdf_has_the_papers_size_and_is_not_replaced(flags, name, size_mm):
         ("--marker-mm 200", "8 to 129 mm"),
         ("--markers 4X4", "no dictionary"),
         ("--count 51", "only 50"),
-        ("--board 9x6", "needs --board and --square-mm"),
+        ("--board 9x6", "needs --target and --square-mm"),
     ],
 )
 def test_what_cannot_be_printed_is_refused(flags, message):
