@@ -136,6 +136,8 @@ class Dataset:
     def review(self, stem: str) -> Review:
         """An image's labels and what a person has said of them. That ends with a change to a label or to the image."""
         labels, record = self._read(stem)
+        if labels is None:  # it is marked if a detector has found nothing in it
+            record = self.record(stem)
         accepted = [label.accepted for label in labels or ()]
         reviewed = bool(record and record.reviewed and labels is not None and len(labels) == len(record.labels))
         reviewed &= all(accepted)

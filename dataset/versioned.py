@@ -4,11 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from woodencube.dataset.files import decoded, write_atomic
 from woodencube.geometry.errors import WoodenCubeError
+
+_WHOLE_NUMBER = TypeAdapter(int)
 
 
 class Versioned(BaseModel, extra="forbid"):
@@ -33,7 +35,7 @@ class Versioned(BaseModel, extra="forbid"):
     def parse(cls, data: Any, path: Path | str) -> Self:
         """From plain data that was read from ``path``."""
         try:
-            version, newest = data.get("format_version", 1), len(cls.MIGRATIONS) + 1
+            version, newest = _WHOLE_NUMBER.validate_python(data.get("format_version", 1)), len(cls.MIGRATIONS) + 1
             if version > newest:
                 raise WoodenCubeError(
                     f"{path}: format version {version} is from a newer woodencube; "

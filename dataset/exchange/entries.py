@@ -145,6 +145,8 @@ def checked(entry: Entry, folder: Path, held: Path | None = None, header: Header
     """
     sheet, image = entry.sheet, entry.image
     refuse(sheet.faults)
+    if not entry.stem:
+        raise WoodenCubeError(f"{sheet.source}: a row or an entry names no image")
     if fault := name_fault(image or sheet.source) if _NO_STEM.search(entry.stem) else "":
         raise WoodenCubeError(fault)
     if _NO_STEM.search(entry.stem) or len(entry.stem.encode()) > _MOST_STEM_BYTES:

@@ -127,6 +127,17 @@ def test_an_image_with_only_a_region_to_ignore_is_no_background():
     assert Dataset("back").labels("a") is None
 
 
+@pytest.mark.parametrize("version", [1.0, "1"])
+def test_a_version_may_be_spelt_as_any_other_whole_number(version):
+    save("headings.json", {"format_version": version, "symmetries": {"cube": 2}})
+    assert StatedHeadings.of(Path()).symmetries == {"cube": 2}
+
+
+def test_an_entry_without_a_name_is_called_that():
+    save("theirs/tasks.json", [{"data": {}, "annotations": [{"result": []}]}])
+    assert "names no image" in cube_dataset("import", "theirs", "--out", "back", status=1)
+
+
 def test_tiles_have_the_headings_of_solved_scenes_unless_other_images_lack_them(monkeypatch):
     make(headed_quads(), "ab")
     save("ours/labelTxt/a.txt", "0 0 9 0 9 9 0 9 cube 0\n0 20 9 20 9 29 0 29 ell 0\n")

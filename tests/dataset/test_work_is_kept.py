@@ -171,7 +171,7 @@ def test_another_photograph_of_the_same_name_is_kept_beside_the_first(folder, ru
     assert all(iou(a.quad, b.quad) > 0.85 for a, b in zip(Dataset("card").labels("a-2"), truth, strict=True))
 
     small_samples[3].write(folder, "b")
-    assert "no image or scene of this run has that name" in run("--replace", "c.png", out="card").output
+    assert "none of the images or scenes to label has that name" in run("--replace", "c.png", out="card").output
     run("--replace", "b.png", out="card")
     assert Path("card/images/b.png").read_bytes() == Path("images/b.png").read_bytes()
 
