@@ -9,7 +9,7 @@ from woodencube.cs_sam.fit.blocks import Block, Subject
 from woodencube.cs_sam.fit.chamfers import with_chamfers
 from woodencube.cs_sam.fit.outline import is_cut
 from woodencube.cs_sam.fit.perspective import Perspective
-from woodencube.cs_sam.fit.rectangles import fit_rectangles
+from woodencube.cs_sam.fit.rectangles import TIGHT, fit_rectangles, usual_gap
 from woodencube.cs_sam.fit.shapes import find_blocks
 from woodencube.cs_sam.fit.stages import fit_blocks
 from woodencube.cs_sam.fit.tops import fit_top
@@ -32,6 +32,7 @@ _MASK_CELLS = 200  # across an object, whatever its size
 _PAPER_MOST_CELLS = 4096  # across a mask, which bounds the memory for a very large one
 _PROMPT_MARGIN = 0.02  # of a prompt's size, on each side, so that a tight prompt does not trim the mask
 _OPENING_CELLS = 5  # narrower threads of a mask are removed
+_LEAST_CORE = 0.85  # of a mask. A core that is smaller has lost more than a rim
 _LEAST_PIECE_SHARE = 0.2  # of the largest piece's area; smaller pieces are specks
 
 
@@ -88,11 +89,11 @@ def fit_ours(
     elif shape == "auto":
         blocks, lead = find_blocks(image, subjects, usual)
     if not blocks:
-        quads = list(
-            box_to_quad(
-                fit_rectangles(image, regions, [each.certainty for each in masks], boxes_xyxy, enclosing=enclosing)
-            )
-        )
+        certainties, outlines = [each.certainty for each in masks], regions
+        gap = usual_gap(regions, certainties, boxes_xyxy)
+        if gap > TIGHT:  # or the prompts show that the objects reach as far as their masks
+            outlines = [_core(*each, image.shape) for each in zip(regions, masks, boxes_xyxy, strict=True)]
+        quads = list(box_to_quad(fit_rectangles(image, outlines, certainties, boxes_xyxy, gap, enclosing=enclosing)))
     else:
         blocks = dict(zip(blocks, with_chamfers(image, list(blocks.values())), strict=True))
         perspective = next(iter(blocks.values())).perspective
@@ -112,6 +113,11 @@ def region_of(mask: Mask, prompt_xyxy: Floats | None, image_shape: tuple[int, ..
     return denoise(
         mask.binary(image_shape, cell_px, within), opening_cells=_OPENING_CELLS, least_share=_LEAST_PIECE_SHARE
     )
+
+
+def _core(region: Region, mask: Mask, prompt_xyxy: Floats | None, image_shape: tuple[int, ...]) -> Region:
+    core = region_of(mask.core(), prompt_xyxy, image_shape)
+    return core if core and core.area_px > _LEAST_CORE * region.area_px else region
 
 
 def _whole_prompt(prompt: Prompt, image: Rgb) -> Region:

@@ -22,17 +22,26 @@ _OUTWARDS = np.array([[-1.0, 0], [0, -1], [1, 0], [0, 1]])  # the sides of (x0, 
 _LEAST_PROMPTS = 3  # fewer say nothing about how they were drawn
 _SURE_ALONE = 0.65  # the certainty that does for a mask whose prompt may well be tight
 _FAT_PX = (20, 36), (0.5, 0)  # by an object's width, how far blur takes its mask past each side
-_TOUCHING = 0.012  # of an object's size: with no more room than this, a prompt holds the mask in already
-_LOOSENESS = 0.03  # of any other prompt, on each side
+_LOOSENESS = 0.03  # of a prompt that is not tight, on each side
 _EDGE_CELLS, _LEAST_ALIGNMENT = 96, 0.15  # across a prompt, and how far its edges must agree on a pair of axes
 _BLOT_SOLIDITY, _ARMS_SOLIDITY = 0.75, 0.72  # of a mask's hull
 _INSET, _STRAIGHT_SIDES = 0.04, 0.25  # of a box's width, and the share of that rim on the mask of a bracket
 _LEAST_SYMMETRY, _MOST_MIRROR_AREA = 0.7, 1.5  # a correlation, and times the least area
-_TIGHT_SHARE = 0.025  # of an object's size: prompts with no more room than this were drawn to touch it
+TIGHT = 0.03  # of an object's size: prompts with no more room than this were drawn to touch it
 _MASK_ERROR_SHARE = 0.02  # of an object's size, beside one pixel: masks of large objects are coarser
 _PROMPT_ERROR_SHARE = 0.01  # the same for a prompt, beside its rounding
 _REWEIGHTINGS = 6  # rounds of least squares
 _MOST_SHRINK = 0.4  # of the box, by which one side may move in, so that two facing sides cannot meet
+
+
+def usual_gap(regions: Sequence[Region], certainties: Sequence[float], prompts_xyxy: Sequence[Floats | None]) -> float:
+    """The room that an image's prompts leave round their objects, as a share of their sizes. Infinite if unknown."""
+    gaps = [
+        _gaps(region.hull, xyxy) / np.sqrt(min_area_box(region.hull)[2:4].prod())
+        for region, certainty, xyxy in zip(regions, certainties, prompts_xyxy, strict=True)
+        if xyxy is not None and certainty >= SURE
+    ]
+    return float(np.median(gaps)) if len(gaps) >= _LEAST_PROMPTS else np.inf
 
 
 def fit_rectangles(
@@ -40,6 +49,7 @@ def fit_rectangles(
     regions: Sequence[Region],
     certainties: Sequence[float],
     prompts_xyxy: Sequence[Floats | None],
+    gap: float,
     *,
     enclosing: bool,
 ) -> list[Floats]:
@@ -47,20 +57,17 @@ def fit_rectangles(
     candidates = [_candidates(region) for region in regions]
     boxes = [options[costs.argmin()] for options, costs in candidates]
     sizes_px = [np.sqrt(box[2] * box[3]) for box in boxes]
-    prompted = {index: xyxy for index, xyxy in enumerate(prompts_xyxy) if xyxy is not None}
-    gaps = [_gaps(regions[i].hull, xyxy) / sizes_px[i] for i, xyxy in prompted.items() if certainties[i] >= SURE]
-    gap = float(np.median(gaps)) if len(gaps) >= _LEAST_PROMPTS else np.inf
     inside = nested(regions)
     for index, (box, region) in enumerate(zip(boxes, regions, strict=True)):
-        margin_px = gap / 2 * sizes_px[index] if 0 < gap <= _TIGHT_SHARE else 0  # meet tight prompts half way
+        margin_px = gap / 2 * sizes_px[index] if 0 < gap <= TIGHT else 0  # meet tight prompts half way
         fat_px = min(np.interp(box[2:4].min(), *_FAT_PX), box[2:4].min() / 8)
         boxes[index] = move_sides(box, np.full(4, margin_px - fat_px))
-        if (xyxy := prompted.get(index)) is None:
+        if (xyxy := prompts_xyxy[index]) is None:
             continue
         sure = SURE if inside[index] or np.isfinite(gap) else _SURE_ALONE
         if enclosing:
             boxes[index] = _inscribe(*candidates[index], xyxy)
-        elif gap > _TOUCHING and certainties[index] < sure and (found := _by_edges(image, region, xyxy)) is not None:
+        elif gap > TIGHT and certainties[index] < sure and (found := _by_edges(image, region, xyxy)) is not None:
             boxes[index] = found
     return boxes
 

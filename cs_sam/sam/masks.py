@@ -11,6 +11,7 @@ from woodencube.geometry.raster import Raster
 
 _PIXEL_CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 SURE = 0.8  # the certainty from which on a mask's outline is believed
+_RIM_SHARE, _USUAL_PERCENTILE = 0.15, 80  # of the logit that a mask has well inside
 _EMPTY_LOGIT = -2  # well below every threshold that is applied, so nothing under it is kept
 
 
@@ -38,6 +39,13 @@ class Mask:
     @property
     def certainty(self) -> float:
         return self.score * self.stability
+
+    def core(self) -> "Mask":
+        """Without the rim that SAM is least sure of, which is often a shadow or blur."""
+        if not len(inside := self.logits.values[self.logits.values > 0]):
+            return self
+        level = np.float32(_RIM_SHARE * np.percentile(inside, _USUAL_PERCENTILE))
+        return Mask(Raster(self.logits.values - level, self.logits.xyxy_px), self.score)
 
     def share_outside(self, xyxy: Floats) -> float:
         """How much of the mask lies outside a horizontal box."""

@@ -62,6 +62,14 @@ def test_prompts_that_are_drawn_tightly_round_rounded_objects_do_not_shrink_thei
     assert np.array([fit.box[2:4] for fit in fits]) == pytest.approx(np.tile([80, 40], (3, 1)), abs=1.5)
 
 
+def test_a_shadow_that_sam_is_barely_sure_of_is_left_out_of_the_box():
+    logits = np.full((200, 300), -9, np.float32)
+    logits[70:135, 100:200], logits[70:130, 100:200] = 0.8, 9
+    mask = Mask.trimmed(Raster(logits, np.array([0.0, 0, 300, 200])), 1)
+    (fit,) = fit_ours(IMAGE, [Prompt("a", (90, 60, 210, 145))], [mask], "any")
+    assert fit.box == pytest.approx([150, 100, 100, 60, 0], abs=0.8)
+
+
 @pytest.mark.parametrize("turn_deg", [0, 20, 55, 130])
 @pytest.mark.parametrize("kind", ["aircraft", "bracket"])
 def test_an_aircraft_is_boxed_along_its_mirror_line_and_a_bracket_along_its_sides(kind, turn_deg):
