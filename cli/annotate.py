@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -22,6 +22,9 @@ from woodencube.cli.options import (
 )
 from woodencube.cli.review import review
 from woodencube.geometry.errors import some
+
+if TYPE_CHECKING:
+    from woodencube.geometry.arrays import Floats
 
 _DEMO_SEEDS = (3, 11, 14)
 _DEMO_KINDS = ("hole", "ell", "yoke", "red-tile", "bar", "trapezoid")
@@ -119,13 +122,15 @@ def run(
     posing = PoseOptions.taken_from(settings)
     annotator, leads = Annotator(**{e: value for e, value in settings.items() if value}), Team.from_environment().leads
     images, scenes, by_hand = posing.apply(images, scenes, out)
+    unsure = None
     if prompts and is_detector(prompts):
-        prompts = _detected_prompts(prompts, images, settings["device"], shown=leads)
+        prompts, unsure = _detected_prompts(prompts, images, settings["device"], shown=leads)
     try:
         done = label_images(
             images,
             out,
             prompts=prompts,
+            unsure=unsure,
             scenes=scenes,
             placed=placed,
             annotator=annotator,
@@ -175,8 +180,10 @@ def run(
         raise click.ClickException(f"{count(len(unposed), 'scene')} could not be solved; see above: {some(unposed)}")
 
 
-def _detected_prompts(run: Path, images: Path, device: str | None, shown: bool) -> Path:
-    """A folder of prompt files, which lasts as long as the command."""
+def _detected_prompts(
+    run: Path, images: Path, device: str | None, shown: bool
+) -> tuple[Path, dict[Path, list["Floats"]]]:
+    """A folder of prompt files, which lasts as long as the command, and the boxes that got no prompt."""
     from woodencube.dataset.image_folders import images_in
     from woodencube.detection import Detector
     from woodencube.detection.runtime.folder import write_prompts
@@ -184,9 +191,10 @@ def _detected_prompts(run: Path, images: Path, device: str | None, shown: bool) 
     folder = Path(click.get_current_context().with_resource(TemporaryDirectory()))
     found = images_in(images, rename=True)
     paths = with_progress(list(found.files.values()), "Detecting", shown=shown)
-    if not write_prompts(Detector.load(run, device), paths, folder, found.renamed):
+    unsure = write_prompts(Detector.load(run, device), paths, folder, found.renamed)
+    if not any(folder.iterdir()):
         raise click.ClickException(f"{run} finds nothing in {images}. Label some of them by hand, and train on those.")
-    return folder
+    return folder, unsure
 
 
 @main.command()

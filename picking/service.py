@@ -59,7 +59,7 @@ class Service:
         self._camera: tuple[Camera, Exposure] | None = None
         self._views: list[Observation] = []
         self._tried_mm: list[Floats] = []
-        self._partner_mm = np.zeros(2)
+        self._partner_mm: Floats = np.zeros(2)
         """Where the camera was for the view that the one asked for is to be compared with."""
         self.camera_s = 0.0
         """The time that the last request spent waiting for its image."""
@@ -69,7 +69,7 @@ class Service:
             camera, sweep = self._devices.enter_context(self._open_camera()), self._cell.sweep
             self._camera = (
                 camera,
-                camera.configure(Exposure(sweep.exposures_us[0], sweep.gains_db[0], sweep.white_balance)),
+                camera.configure(sweep.first_exposure),
             )
         return self._camera
 

@@ -43,7 +43,7 @@ class Viewpoint:
 
 def level_table(z_mm: float | None) -> Pose:
     if z_mm is None:
-        raise WoodenCubeError("A grasp needs the table's height: give --board-z-mm, or [limits] board_z_mm.")
+        raise WoodenCubeError("A grasp needs the table's height: give --table-z-mm, or [limits] table_z_mm.")
     return table_pose(TablePlane(np.array([0, 0, z_mm]), np.array([0.0, 0, 1])))
 
 

@@ -241,7 +241,7 @@ class Catalogue:
     def _summary(self, stem: str, stamp: str) -> Summary:
         review = self.dataset.review(stem)
         if review.labels is None:
-            return Summary(stamp, "unlabelled")
+            return Summary(stamp, "unlabelled", 1, Reason.UNFITTED) if review.unfitted else Summary(stamp, "unlabelled")
         if np.abs([label.quad for label in review.labels]).max(initial=0) > MOST_PX:
             raise WoodenCubeError(f"{self.dataset.label_path(stem)}: a corner is far outside any image")
         labels, missed = self.opinion.on(stem, review.labels)

@@ -45,7 +45,7 @@ def place_images(
                 continue
             break
     if unused:
-        raise WoodenCubeError(f"--replace {next(iter(unused))}: no image or scene of this run has that name.")
+        raise WoodenCubeError(f"--replace {next(iter(unused))}: none of the images or scenes to label has that name.")
     listed = some(renamed, _MOST_NAMED)
     note = (
         f"The dataset holds other images under the names of {len(renamed)} of these, so both are kept: {listed}. "

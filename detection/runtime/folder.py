@@ -18,8 +18,8 @@ from woodencube.dataset.results import FEATURES, GRASPS, LIVE, PREVIEW, ZIP, Res
 from woodencube.dataset.table import BoxTable
 from woodencube.detection.runs import CARD
 from woodencube.detection.runtime.detections import Detections
-from woodencube.detection.runtime.detector import Detector
-from woodencube.geometry.arrays import Rgb
+from woodencube.detection.runtime.detector import LEAST_TO_REFINE, Detector
+from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import clip_to_image, envelope, grow, xyxy_to_quad
 from woodencube.geometry.errors import IMAGE_FAULTS, ModelError, WoodenCubeError
 
@@ -56,26 +56,30 @@ def draw_detections(image: Rgb, found: Detections) -> Rgb:
 
 def write_prompts(
     detector: Detector, paths: Iterable[Path], folder: Path, renamed: Mapping[Path, str] | None = None
-) -> int:
-    """Box prompts for the annotator. Returns how many images have some.
+) -> dict[Path, list[Floats]]:
+    """Box prompts for the annotator. Returns, by image, the boxes of what may be an object but is under the threshold.
 
     An image in which nothing is found gets no file, which would say that it has no objects.
     """
-    written = 0
+    unsure = dict[Path, list[Floats]]()
     for path in paths:
         try:
             image = read_image(path)
         except (WoodenCubeError, OSError):
             continue  # the annotator names it
-        prompts = []
-        for label in detector.detect(image).sure().labels():
+        found, prompts, unsure[path] = detector.detect(image), [], []
+        likely = found.sure(min(LEAST_TO_REFINE, found.threshold / 2))
+        for label, score in zip(likely.labels(), likely.scores, strict=True):
             xyxy = clip_to_image(grow(envelope(label.quad), _SIDE_FACES), image.shape).round(1)
-            if (xyxy[2:] - xyxy[:2]).min() >= _LEAST_PROMPT_PX:
+            if (xyxy[2:] - xyxy[:2]).min() < _LEAST_PROMPT_PX:
+                continue
+            if score >= found.threshold:
                 prompts.append(replace(label, quad=xyxy_to_quad(xyxy)))
+            else:
+                unsure[path].append(xyxy)
         if prompts:
             write_atomic(folder / f"{(renamed or {}).get(path, path.stem)}.txt", dota.format_labels(prompts))
-            written += 1
-    return written
+    return unsure
 
 
 @dataclass

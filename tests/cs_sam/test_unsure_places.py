@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import cube
 from scene_helpers import accept
 
 from woodencube.cs_sam import Annotator
@@ -13,7 +14,10 @@ from woodencube.dataset import Dataset, Label
 from woodencube.dataset.images import write_image
 from woodencube.dataset.records import UnfittedPlace
 from woodencube.dataset.scenes.unfitted import waiting_places
+from woodencube.detection import Detector, runs
+from woodencube.detection.runtime.detections import Detections
 from woodencube.geometry.boxes import xyxy_to_quad
+from woodencube.review.catalogue import Catalogue
 
 STEMS = ("sure", "partly", "faint", "bare")
 OBJECT, FAINT = "10 10 30 10 30 30 10 30 part 0\n", np.array([50.0, 20, 56, 28])
@@ -39,6 +43,18 @@ class StandInFinder:
     def label(self, image, prompts, proposals, focal_px):
         stem, label = STEMS[image[0, 0, 0]], Label(xyxy_to_quad(np.array([10, 10, 30, 30])), "part")
         return Found([label] * (stem in ("sure", "partly")), [place_round(FAINT)] * (stem in ("partly", "faint")))
+
+
+class StandInDetector:
+    """Each object comes under both classes. Every image has a speck, whose score is too low to count."""
+
+    def detect(self, image):
+        stem = STEMS[image[0, 0, 0]]
+        objects = [([10, 10, 30, 30], 0.65)] * (stem in ("sure", "partly"))
+        objects += [(FAINT, 0.45)] * (stem in ("partly", "faint")) + [([60, 40, 70, 50], 0.1)]
+        quads = np.repeat([xyxy_to_quad(np.array(box, float)) for box, _ in objects], 2, axis=0)
+        scores = np.outer([score for _, score in objects], [1, 0.5]).ravel()
+        return Detections(quads, np.tile([0, 1], len(objects)), scores, ["part", "other"], threshold=0.6)
 
 
 @pytest.fixture(autouse=True)
@@ -82,6 +98,22 @@ def test_what_may_be_missed_is_marked_until_a_person_accepts_the_image(out, labe
         accept(out, stem)
         assert label()[stem] is Status.KEPT
         assert not waiting_places(out, stem)
+
+
+def test_the_command_marks_what_a_run_saw_under_its_threshold(out, monkeypatch):
+    monkeypatch.setattr(runs, "is_detector", lambda path: True)
+    monkeypatch.setattr(Detector, "load", lambda path, device: StandInDetector())
+    Path("run").mkdir()
+    output = cube("cube-annotate run images --prompts run --out out").output
+    assert "3 images marked for review, since a part may be missing: bare.png, faint.png, partly.png" in output
+    assert [[label.name for label in out.labels(stem)] for stem in STEMS[:2]] == [["part"], ["part"]]
+    places = [[(place.x_px, place.y_px) for place in waiting_places(out, stem)] for stem in STEMS]
+    assert places == [[], [(53, 24)], [(53, 24)], [(40, 30)]]
+    catalogue = Catalogue(out)
+    for stem in STEMS:
+        catalogue.note(stem)
+    assert catalogue.queue("doubted") == ["bare", "faint", "partly"]
+    assert catalogue.queue("unlabelled") == ["bare", "faint"]
 
 
 def test_the_marks_follow_another_detector_that_gives_the_same_prompts(out):
