@@ -52,7 +52,7 @@ def export_dataset(
 
     ``classes`` fixes the order of class ids, which is otherwise that of the names.
     ``reviewed_only`` leaves out the images that no person has accepted as a whole. Those in which a part may be
-    missing are always left out, as they are from training.
+    missing are left out of the formats that detectors train on.
     """
     form = writable(format_name)
     root, target = dataset.root.resolve(), out.resolve()
@@ -63,7 +63,8 @@ def export_dataset(
     with dataset.reading():
         pages, faults = _pages(dataset, form.needs_size)
         pages = [page for page in pages if page.reviewed or not reviewed_only]
-        waiting, pages = [page.stem for page in pages if page.waiting], [page for page in pages if not page.waiting]
+        waiting = [page.stem for page in pages if page.waiting]
+        pages = [page for page in pages if not (page.waiting and form.is_for_training)]
         poses = pose_files(dataset.root, {stem_key(page.stem) for page in pages}, faults)
     review = f"cube-annotate review {dataset.root}"
     if reviewed_only and not pages:
@@ -76,8 +77,8 @@ def export_dataset(
     notes = unlisted_in(dataset.images_dir)
     if waiting:
         notes.append(
-            f"Images left out, since a part may be missing: {len(waiting)}, such as {waiting[0]}. "
-            f"Accept them in: {review}"
+            f"Images {'left out, since' if form.is_for_training else 'in which'} a part may be missing: "
+            f"{len(waiting)}, such as {waiting[0]}. Accept them in: {review}"
         )
     return Exported(write_pages(Bundle(pages, list(classes), notes=notes), poses, form, out, progress), faults)
 

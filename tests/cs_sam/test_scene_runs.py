@@ -206,6 +206,8 @@ def test_an_unfitted_part_keeps_its_images_from_training_until_they_are_accepted
     assert "a_02.jpg" in cube("cube-dataset check out").output
     assert "left out, since a part may be missing: 4" in cube("cube-dataset export out --format dota --out e").output
     assert sorted(path.stem for path in Path("e/images").iterdir()) == STEMS[4:]
+    assert "in which a part may be missing: 4" in cube("cube-dataset export out --format cvat --out editing").output
+    assert sorted(path.stem for path in Path("editing").rglob("*.jpg")) == STEMS
     cube("cube-dataset tile out --out tiles --size 1024")
     assert {path.name[0] for path in Path("tiles/labelTxt").iterdir()} == {"b"}
 

@@ -107,7 +107,7 @@ def test_tiles_have_the_labels_of_a_file_whose_name_differs_in_case(name):
     assert len(Dataset("tiles").labels("a__1__0___0") or ()) == 48
 
 
-@two_way
+@pytest.mark.parametrize("name", ["dota", "yolo-obb", "coco"])
 def test_an_image_in_which_a_part_may_be_missing_is_exported_only_once_it_is_accepted(name):
     make(headed_quads(), "ab")
     places = [UnfittedPlace(x_px=50, y_px=50, radius_px=20)]

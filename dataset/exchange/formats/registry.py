@@ -34,6 +34,11 @@ class Format:
     holds_splits: bool = False
     many_images: bool = False
 
+    @property
+    def is_for_training(self) -> bool:
+        """The others that are written are those of editors."""
+        return self.name in ("dota", "yolo-obb", "coco")
+
 
 FORMATS = (
     Format("labelimg-obb", (".txt",), labelimg_obb.recognise, labelimg_obb.read),
