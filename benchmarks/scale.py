@@ -32,8 +32,11 @@ from woodencube.geometry.poses import Xyzabc
 CLASSES = [f"class-{number}" for number in range(15)]
 LEVEL = Xyzabc(X=0, Y=0, Z=0, A=0, B=0, C=0)
 SQUARE_MM = [(-25, -25), (25, -25), (25, 25), (-25, 25)]
+NAMING = f"cube-annotate name data {' '.join(f'unnamed-{kind}={CLASSES[kind]}' for kind in range(10))}"
 LINES = (
-    f"cube-annotate name data {' '.join(f'unnamed-{kind}={CLASSES[kind]}' for kind in range(10))}",
+    NAMING,
+    "cube-annotate undo data",
+    NAMING,
     "cube-dataset split data",
     "cube-dataset join data --out joined",
     "cube-dataset check data",
@@ -47,7 +50,8 @@ LINES = (
     "cube-eval data data --report report.html",
     "cube-train data --out run --size 128 --minutes 1",
     "cube-detect run --export run.onnx",
-    "cube-detect run.onnx data --out found",
+    "cube-detect run.onnx tiles --out found",
+    "cube-dataset merge found --out merged",
 )
 
 

@@ -56,9 +56,7 @@ class Grasping:
         if self.seed is not None and not self.sim:
             raise click.UsageError("--seed goes only with --sim.")
         if self.calibration and not self.sim and self.table_z_mm is None:
-            raise click.UsageError(
-                "--calibration needs --table-z-mm (or --board-z-mm): the file's height is that of the target's face."
-            )
+            raise click.UsageError("--calibration needs --table-z-mm: the file's height is that of the target's face.")
         self._stated = _parse_fingers(self.fingers) | ({"opening_mm": self.opening_mm} if self.opening_mm else {})
 
     def begin(self, detector: Detector, least_score: float, stems: list[str]) -> None:

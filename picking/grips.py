@@ -21,6 +21,7 @@ _FLAT_SHARE = 0.2  # of a finger's width, for one of the two contacts. Between t
 _SAME_AXIS_DEG, _ROUND_AXES = 10, 12
 _LEAST_SIDE = 0.1  # of the rim. A shorter side gives no axis of its own
 _SLIDE_MM = 1.0
+_CUP_PLAY_MM, _CUP_PLACES = 1.0, 5  # from a cup's rim to the outline, and the places that are tried along each axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +77,14 @@ def fingers_of(gripper: Gripper, point_mm: Floats, axis_rad: float) -> Floats:
 
 
 def _cup_grips(outline: shapely.Geometry, gripper: Gripper, own: ClassGrasp | None) -> list[Grip]:
+    """The centroid, the widest place, and then others from the middle outwards, since a hole may be in the way."""
     room = outline.buffer(-gripper.cup_mm / 2)
     points = [shapely.Point(own.x_mm, own.y_mm)] if own else [outline.centroid, polylabel(outline, 0.1)]
+    if not own and not (inner := room.buffer(-_CUP_PLAY_MM)).is_empty:
+        grid = np.dstack(np.meshgrid(*np.linspace(*np.reshape(inner.bounds, (2, 2)), _CUP_PLACES).T)).reshape(-1, 2)
+        points += sorted(filter(inner.buffer(0.01).contains, shapely.points(grid)), key=outline.centroid.distance)
     axis_rad = np.radians(own.axis_deg or 0) if own else 0
-    return [Grip(np.array(point.coords[0]), axis_rad) for point in points if room.contains(point)][:1]
+    return [Grip(np.array(point.coords[0]), axis_rad) for point in points if room.contains(point)]
 
 
 def _axes(shape: Shape) -> list[float]:

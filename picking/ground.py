@@ -153,6 +153,11 @@ class Parallax:
         proven = np.flatnonzero((np.convolve(counts, (1, 1))[:-1] >= _LEAST_PATCH) & (counts >= _LEAST_PATCH / 3))
         return float(heights_mm[proven[-1]] + _HEIGHT_ERROR * heights_mm[1]) if len(proven) else np.inf
 
+    def share_off(self, mask: Bools, z_mm: float) -> float:
+        """The share of some cells that do not lie at this height."""
+        window, inside = self._window(mask)
+        return float(self._mismatched(*self._differences(z_mm, window)).take(inside).mean()) if len(inside) else 0
+
     def carries(self, face: shapely.Geometry, top_mm: float) -> bool:
         """Whether two views show something higher on a face, which is given on the first view's ground."""
         mask = self._grid.mask([face.buffer(-_RIM * self._grid.cell_mm)])

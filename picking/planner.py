@@ -213,6 +213,10 @@ class Planner:
             fingers = (e for e in fingers_of(gripper, point_mm, axis_rad) if not gone.intersects(shapely.Polygon(e)))
             if any(layout.survey.is_occupied(each, tip_mm) for each in fingers):
                 return Why.UNKNOWN
+        elif layout.survey:
+            cup, face = shapely.transform([swept, part.footprint], partial(observation.on_ground, z_mm=part.top_mm))
+            if not layout.survey.is_even(cup, face, part.top_mm):
+                return Why.UNEVEN
         return frozenset(blockers)
 
 

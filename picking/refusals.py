@@ -20,6 +20,7 @@ class Why(StrEnum):
     NEAR_VIEWS = "it stands on something, and the two views are too near each other to tell how high"
     COVERED = "something lies on it"
     NO_GRIP = "the gripper cannot hold this class"
+    UNEVEN = "the cup would meet a hole or a groove"
     NEIGHBOUR = "the gripper would meet a neighbour"
     UNKNOWN = "the gripper would meet something that is not the table"
     UNSEEN = "the gripper would go where the camera does not see"

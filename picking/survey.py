@@ -15,6 +15,8 @@ from woodencube.picking.observation import LIKELY, Candidate, Observation
 _RIM = 2  # cells of a face, which are mixed with what lies beside it
 _RING, _BARE = 4, 0.1  # cells round a part, and the share of them that may be unlike the table
 _LEAST_GAP = 8  # cells between two patches of proven table, in which nothing can stand
+_MOST_UNEVEN = 0.01  # of the cells under a cup
+_HOLE_REACH = 11  # cells. A hole's rim is at the face's height and its wall is dark, so only some of it differs
 _MOST_SUSPECT = 0.03  # of an unsure detection's box, for two views to prove that it shows nothing but table
 
 
@@ -38,6 +40,15 @@ class Survey:
     def motley_share(self, face: shapely.Geometry, within: shapely.Geometry | None = None) -> float:
         cells = self.grid.mask([face.buffer(-_RIM * self.grid.cell_mm)])
         return self._image.motley_share(cells, None if within is None else self.grid.mask([within]))
+
+    def is_even(self, place: shapely.Geometry, face: shapely.Geometry, top_mm: float) -> bool:
+        """Whether a place on a face shows neither the table's colour through a hole, nor another height."""
+        cells = self.grid.mask([place])
+        if self._odd[self.grid.mask([face])].mean() > 0.5 and self._odd[cells].mean() < 1 - _MOST_UNEVEN:
+            return False
+        cell_mm = self.grid.cell_mm
+        around = self.grid.mask([place.buffer(_HOLE_REACH * cell_mm) & face.buffer(-HALO * cell_mm)])
+        return not self.parallax or self.parallax.share_off(around, top_mm) <= _MOST_UNEVEN
 
     def is_table(self, candidate: Candidate) -> bool:
         """Whether two views show nothing but table in a box, where they would show a part of its class."""

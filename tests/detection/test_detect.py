@@ -211,7 +211,7 @@ def test_grasps_from_scenes_and_from_a_given_pose_agree_with_the_truth(here):
     write_calibration(Path("lens.json"), SCALE, board_z_mm=6)
     pose = ",".join(str(value) for _, value in scene.frames[0].flange_in_base)
     flags = ["run", first_image(), "--out", "given", "--calibration", "lens.json", "--cube-mm", 50]
-    cube_detect(*flags, "--pose", pose, fails="--board-z-mm")
+    cube_detect(*flags, "--pose", pose, fails="--table-z-mm")
     cube_detect(*flags, "--board-z-mm", 0, "--pose", "1,2,3", fails="six numbers")
     cube_detect(*flags, "--board-z-mm", 0, "--pose", pose)
     given = json.loads(Path("given/grasps.json").read_text())[first_image().stem]["grasps"]

@@ -286,3 +286,19 @@ def test_a_cube_is_left_if_two_views_show_a_post_of_its_own_wood_on_it():
         [],
         [f"{Why.COVERED}: two views show something higher"],
     )
+
+
+@pytest.mark.parametrize("kind", ["frame", "washer", "plate", "hexagon"])
+def test_a_cup_is_not_put_over_a_hole(kind):
+    cup, shapes, parts = Gripper(kind="suction", cup_mm=8), {kind: shape_of(kind)}, [part(kind)]
+    for plan in plans(parts, shapes, Planner(shapes, cup)):
+        assert made(plan, parts, cup) == parts
+
+
+def test_two_views_keep_a_cup_out_of_a_hole_in_wood():
+    cup = Gripper(kind="suction", cup_mm=10)
+    offsets_mm = [
+        places(plans([block(kind=e)], CUBES, Planner(CUBES, cup))[1]) - (500, 0, 50) for e in ("plain", "hole")
+    ]
+    assert np.linalg.norm(offsets_mm[0]) < 0.5
+    assert np.linalg.norm(offsets_mm[1]) > 14
