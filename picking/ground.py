@@ -35,6 +35,9 @@ _LEAST_PATCH, _LEAST_MATCHED = 30, 0.5  # the cells that prove a height, and the
 _MOST_HEIGHTS, _HEIGHT_ERROR = 6, 1.7  # in steps of the sweep. A cell matches from that far below its height
 _HIGHEST_MM, _LONGEST_MM = 130.0, 150.0  # of something unknown
 _LEAST_UPON = 120  # the cells that prove that something stands on a face
+_NEAR_STEPS = np.arange(-3, 4, 0.5)  # cells of parallax round a face's height
+_LEAST_RAISED = 90, 0.15  # cells that match better there, and their share of those with any detail
+_MOSTLY = 0.5
 _RAISED_STEPS = 2.5  # cells of parallax, at which a table with any texture across the baseline differs
 _SURFACE_STEP, _BETTER = 0.5, 0.6  # in cells of parallax; and a surface's mismatch, as a share of any lower one's
 _BLANK = 1e-6  # a mean square of detail that is none
@@ -164,11 +167,28 @@ class Parallax:
         window, inside = self._window(mask)
         if len(inside) < _LEAST_UPON:
             return False
-        mask[window] &= self._mismatched(*self._differences(top_mm, window))
-        if mask.sum() < _LEAST_UPON:
+        difference, power = self._differences(top_mm, window)
+        if (difference > _SAME * (power + self._noise)).take(inside).sum() < _LEAST_UPON:
             return False
+        if self._is_raised(morph(mask, cv2.MORPH_ERODE, 2 * _RIM + 1), top_mm):
+            return True
+        mask[window] &= self._mismatched(difference, power)
         heights_mm, counts, _ = self._sweep(mask, top_mm + _HIGHEST_MM)
         return bool(np.convolve(counts, (1, 1))[:-1][heights_mm > top_mm + self.least_mm].max() >= _LEAST_UPON)
+
+    def _is_raised(self, mask: Bools, top_mm: float) -> bool:
+        """Whether many cells match far better a little above this height. Something low shows in no other way."""
+        window, inside = self._window(mask)
+        if len(inside) < _LEAST_UPON:
+            return False
+        mismatches = self._mismatches(top_mm + self.step_mm * _NEAR_STEPS, window, inside)
+        over, under = (mismatches[each].min(axis=0) for each in (_NEAR_STEPS >= 1, _NEAR_STEPS < 1))
+        raised = (over < np.minimum(_SAME, under / 2))[self._textured[window].take(inside)]
+        return bool(raised.sum() >= max(_LEAST_RAISED[0], _LEAST_RAISED[1] * len(raised)))
+
+    def is_blind(self, mask: Bools) -> bool:
+        """Whether these cells have a grain that runs with the camera, so that they would look the same if raised."""
+        return bool((self._textured & ~self.flat)[mask].sum() > _MOSTLY * mask.sum())
 
     def has_surface(self, patch_mm: Floats, above_mm: float) -> bool:
         """Whether two views show something over points (N, 2) of the table, at this height or more."""
@@ -244,13 +264,16 @@ class Parallax:
         heights_mm = np.arange(0, high_mm + self.step_mm, 0.7 * self.step_mm)
         if not len(inside):
             return heights_mm, np.zeros(len(heights_mm), int), 0
-        pairs = (self._differences(z_mm, window) for z_mm in heights_mm.tolist())
-        mismatches = np.array([each.take(inside) / (power.take(inside) + self._noise) for each, power in pairs])
+        mismatches = self._mismatches(heights_mm, window, inside)
         near = mismatches < mismatches.min(axis=0) + _SAME
         # A cell that matches at many heights, as along an edge or a grain that runs with the camera, proves nothing.
         telling = self._textured[window].take(inside) & (near.sum(axis=0) <= _MOST_HEIGHTS)
         matched = telling & (mismatches.min(axis=0) < _SAME)
         return heights_mm, np.bincount(near.argmax(axis=0)[matched], minlength=len(heights_mm)), int(telling.sum())
+
+    def _mismatches(self, heights_mm: Floats, window: tuple[slice, slice], inside: Ints) -> Floats:
+        pairs = (self._differences(z_mm, window) for z_mm in heights_mm.tolist())
+        return np.array([each.take(inside) / (power.take(inside) + self._noise) for each, power in pairs])
 
     def _differences(self, z_mm: float, window: tuple[slice, slice]) -> tuple[Floats, Floats]:
         """If the first view's cells show this height: the mean square difference, and the two views' mean squares."""

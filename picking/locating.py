@@ -17,7 +17,7 @@ from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import directions
 from woodencube.picking.ground import FacePlane, Parallax
 from woodencube.picking.observation import Candidate, Observation
-from woodencube.picking.outline_fit import SAME_BOX_IOU, WHOLE, OutlineFit, rectangle_of
+from woodencube.picking.outline_fit import SAME_BOX_IOU, WHOLE, OutlineFit, may_be_on_foot, rectangle_of
 from woodencube.picking.refusals import Refusal, Why
 
 _LEAST_SUPPORT = 0.5  # of an outline. Grooves, flush neighbours and wood on wood leave gaps in the edge
@@ -166,6 +166,8 @@ def _locate(
         return refuse(*fault)
     if fit.distortion_mm(shape) > distortion_mm:
         return refuse(Why.LEANS)
+    if may_be_on_foot(*first.picture, fit, shape):
+        return refuse(Why.OUTLINE, "its top cannot be told from its foot")
     level = bool(measured and measured.leans_deg.max() <= measured.most_lean_deg)
     return replace(standing_on(base_mm, bool(measured)), level=level)
 

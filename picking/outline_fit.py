@@ -40,6 +40,11 @@ _SAME_SIZE, _OTHER_SIZE = 0.012, 0.08  # an outline that is further from its cla
 _SEARCH, _SEARCH_CELLS, _PEAKS = 1.45, 58, 3  # the search's half side, in radii of the outline and in cells
 _LEAST_PEAK, _MOST_MISSED = 0.8, 24  # of the places in an edge map at which a missed part is looked for
 _NARROW = 0.05, 1.5  # of the reach: the walls whose two edges may be taken for each other
+_SURELY_TOP, _LEAST_WALL_MM = (
+    0.9,
+    2.5,
+)  # the support from which no foot is taken for a top; a narrower wall does no harm
+_AS_WELL = 0.05, 0.75  # how much less support, and what share of the strength, a rival outline needs
 _MOST_SHADING = 0.6  # of the contrast round an outline, for the part to have another hue than the table
 _RIDGE = 1e-3  # holds what the edges leave open, such as a disc's turn
 _RIGID = np.array([[1, 0, 0, 0, 0, 0], [0, 1, 0, 0, 0, 0], [0, 0, 1, 0, 0, 1], [0, 0, 0, 1, -1, 0]]).T
@@ -102,6 +107,29 @@ def fit_outline(image: Rgb, view: View, quad_mm: Floats, shape: Shape, *, again:
         if len(yaws_rad) and (other := fitter.fit(centres_mm, fitter.expected * _turned(yaws_rad))).support >= WHOLE:
             return other
     return best
+
+
+def may_be_on_foot(image: Rgb, view: View, fit: OutlineFit, shape: Shape) -> bool:
+    """Whether the image shows the outline about as well a wall's width further off.
+
+    A wall's foot is then taken for the edge of the top, and the grain for the opposite edge.
+    """
+    if fit.support >= _SURELY_TOP:
+        return False
+    normals = directions(fit.yaw_rad + np.arange(4) * np.pi / 2)
+    reaches_mm = normals @ (view.position_mm[:2] - fit.centre_mm) - np.tile(shape.sides_mm, 2) * fit.scale / 2
+    walls_mm, fitter = reaches_mm * shape.height_mm / view.position_mm[2], _Fitter(image, view, shape)
+    others = (
+        fitter.fit((fit.centre_mm - wall_mm * normal)[None], fit.axes[None])
+        for wall_mm, normal in zip(walls_mm, normals, strict=True)
+        if wall_mm > _LEAST_WALL_MM
+    )
+    return any(
+        np.linalg.norm(other.centre_mm - fit.centre_mm) > _LEAST_WALL_MM
+        and other.support >= fit.support - _AS_WELL[0]
+        and other.strength >= _AS_WELL[1] * fit.strength
+        for other in others
+    )
 
 
 def find_outlines(

@@ -210,9 +210,11 @@ class Planner:
         # All that is known says that the way is free. So nothing may show in it.
         if layout.survey and gripper.kind == "fingers":
             gone = shapely.union_all([each.footprint for each in blockers])
-            fingers = (e for e in fingers_of(gripper, point_mm, axis_rad) if not gone.intersects(shapely.Polygon(e)))
+            fingers = [e for e in fingers_of(gripper, point_mm, axis_rad) if not gone.intersects(shapely.Polygon(e))]
             if any(layout.survey.is_occupied(each, tip_mm) for each in fingers):
                 return Why.UNKNOWN
+            if self.strict and any(layout.survey.is_blind(shapely.Polygon(each)) for each in fingers):
+                return Why.BLIND
         elif layout.survey:
             cup, face = shapely.transform([swept, part.footprint], partial(observation.on_ground, z_mm=part.top_mm))
             if not layout.survey.is_even(cup, face, part.top_mm):

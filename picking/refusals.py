@@ -24,6 +24,7 @@ class Why(StrEnum):
     NEIGHBOUR = "the gripper would meet a neighbour"
     UNKNOWN = "the gripper would meet something that is not the table"
     UNSEEN = "the gripper would go where the camera does not see"
+    BLIND = "a grain under a finger runs the way that the camera moved, and hides its height"
     REACH = "the arm cannot get there"
 
 

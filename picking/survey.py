@@ -69,6 +69,9 @@ class Survey:
         points_mm = quad_mm[0] + shares.reshape(-1, 2) @ sides_mm
         return any(self.parallax.has_surface(each, above_mm) for each in (points_mm, *np.array_split(points_mm, 2)))
 
+    def is_blind(self, place: shapely.Geometry) -> bool:
+        return bool(self.parallax and self.parallax.is_blind(self.grid.mask([place])))
+
     def less_table(self, footprint: shapely.Geometry) -> shapely.Geometry:
         """Without the places where two views show the table itself."""
         if not self.parallax:

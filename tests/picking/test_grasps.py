@@ -253,7 +253,7 @@ def test_scores_that_a_weak_detector_scatters_over_the_table_block_nothing_but_a
 
 
 def test_a_cube_that_no_detection_and_no_stranger_accounts_for_still_stops_the_fingers(monkeypatch):
-    monkeypatch.setattr(Survey, "strangers", lambda _, explained, hiding: ([], explained, []))
+    monkeypatch.setattr(Survey, "strangers", lambda _, explained, *hiding: ([], explained, []))
     _, *beside = parts = [block(yaw_deg=0), block(551, 0, 0), block(500, 51, 0)]
     two = plans(parts, planner=Planner(CUBES, FINGERS, strict=True), missed=beside)[1]
     assert (two.grasps, whys(two)) == ([], [Why.UNKNOWN])
@@ -302,3 +302,27 @@ def test_two_views_keep_a_cup_out_of_a_hole_in_wood():
     ]
     assert np.linalg.norm(offsets_mm[0]) < 0.5
     assert np.linalg.norm(offsets_mm[1]) > 14
+
+
+@pytest.mark.parametrize("yaw_deg", [5, 30, 60])
+def test_a_tile_is_left_if_a_smaller_one_of_its_colour_lies_on_it(yaw_deg):
+    parts = [part("red-tile"), part("small-red-tile", 503, -3, yaw_deg, base_mm=10)]
+    assert whys(plans(parts, {"red-tile": shape_of("red-tile")})[1]) == [Why.COVERED]
+
+
+def test_no_finger_lands_on_a_low_plank_whose_grain_runs_with_the_camera():
+    shapes, parts = {"plate": shape_of("plate")}, [part("plate", yaw_deg=90), part("plank", 534, 0, 90)]
+    planner = Planner(shapes, FINGERS, strict=True)
+    assert whys(plans(parts, shapes, planner)[1]) == [Why.BLIND]
+    assert made(plans(parts[:1], shapes, planner)[1], parts[:1]) == parts[:1]
+
+
+def test_a_box_that_has_slipped_to_a_walls_foot_gives_no_wrong_grasp():
+    shapes, rng = {"brick": shape_of("brick")}, np.random.default_rng(0)
+    for y_mm in rng.uniform(70, 130, 6):
+        brick = part("brick", rng.uniform(450, 550), y_mm, rng.uniform(-15, 15))
+        views = [look([brick], flange_at(each), shapes) for each in (0, 90)]
+        for view in views:
+            (found,) = view.candidates
+            view.candidates[0] = replace(found, quad_mm=view.lifted(found.quad_mm, brick.top_mm))
+        made(Planner(shapes, FINGERS).plan(*views), [brick])
