@@ -29,6 +29,8 @@ def found_at(edits: Sequence[Edit], machine: Sequence[LabelRecord]) -> dict[Hash
     for edit in edits:
         by_place[place_of(edit)].append(edit)
     quads = np.reshape([label.corners for label in machine], (-1, 4, 2))
+    asked = list({each for edit in edits if edit.label for each in (edit.label.anchor, edit.label.corners)})
+    ious_at = dict(zip(asked, rotated_iou(np.reshape(asked, (-1, 1, 4, 2)), quads), strict=True))
     for place, own in by_place.items() if machine else ():
         labels = [edit.label for edit in own if edit.label]
         if not own[0].is_drawn:
@@ -39,7 +41,7 @@ def found_at(edits: Sequence[Edit], machine: Sequence[LabelRecord]) -> dict[Hash
             corners = {labels[-1].corners}
             crowding = [edit.crowding for edit in own if edit.kind in ("add", "move")]
             least = max(_DRAWN_IOU, sum(crowding[-1:]) + _CLEAR_LEAD)
-        ious = rotated_iou(np.reshape(list(corners), (-1, 1, 4, 2)), quads).max(axis=0)
+        ious = np.max([ious_at[each] for each in corners], axis=0)
         if own[0].is_drawn:
             ious[list(taken)] = 0
         if ious[best := int(ious.argmax())] > least:

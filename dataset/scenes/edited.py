@@ -21,6 +21,7 @@ from woodencube.dataset.scenes.projection import Projection, Tops
 from woodencube.dataset.scenes.solutions import Part, SceneSolution, SolvedView, solution_name, solved_scenes
 from woodencube.dataset.store import Dataset
 from woodencube.geometry.boxes import canonical_quad
+from woodencube.geometry.camera import View
 from woodencube.geometry.errors import WoodenCubeError
 
 SAME_SIZE_IOU = 0.6  # below it one of two fits is wrong, so a name that was given to one may not suit the other
@@ -52,7 +53,7 @@ class EditedScene:
     def __init__(self, found: SceneSolution, edits: Edits, history: History) -> None:
         self.found, self.key, self.views = found, found.key, {solved.stem: solved for solved in found.views}
         self._edits = {stem: own for stem, own in edits.items() if own and stem in self.views}
-        self._history = history
+        self._history, self._cameras = history, dict[str, View]()
         self._anchors: dict[str, list[LabelRecord]] = {}
         self._found_at: dict[str, dict[Hashable, tuple[LabelRecord, float]]] = {}
         self.decided = defaultdict[Hashable, Decided](Decided)
@@ -142,7 +143,7 @@ class EditedScene:
             if isinstance(there, int) and not 0 < deleted.get(there, 0) <= edit.action:
                 continue
             (named,) = as_named_now([edit], self._history)
-            part = drawn_part(named, self.found.view_of(self.views[stem]), self.found.parts)
+            part = drawn_part(named, self._camera(stem), self.found.parts)
             if part and part.id not in self._ids:
                 self._drawn[stem, key], self.decided[part.id].drawn = part, True
         self._ids |= {part.id for part in self._drawn.values()}
@@ -178,6 +179,11 @@ class EditedScene:
     def _edited_views(self) -> dict[str, SolvedView]:
         return {solved.stem: solved for solved in self.solution.views}
 
+    def _camera(self, stem: str) -> View:
+        if stem not in self._cameras:
+            self._cameras[stem] = self.found.view_of(self.views[stem])
+        return self._cameras[stem]
+
     def _live(self, stem: str) -> list[Edit]:
         """Those that were made on the image as the solver saw it."""
         return [edit for edit in self._edits.get(stem, ()) if edit.image_digest == self.views[stem].image_digest]
@@ -209,7 +215,7 @@ class EditedScene:
         assert label
         label = self._history.renamed(label, edit.action)
         if edit.kind == "move":
-            if moved := moved_to(part, self.found.view_of(self.views[stem]), label.quad):
+            if moved := moved_to(part, self._camera(stem), label.quad):
                 part, decided.moved, changes = moved, edit.action, {"pose_doubts": {}} if edit.top is None else {}
         elif edit.kind == "delete":
             decided.deleted = edit.action
@@ -220,7 +226,7 @@ class EditedScene:
         elif edit.kind == "name" or not is_unnamed(label.name):
             decided.named, changes = edit.action, {"name": label.name, "dismissed": False, "name_doubts": {}}
         if edit.heads or (decided.drawn and edit.top is not None):
-            self._first_corners[part.id] = first_corner(part, self.found.view_of(self.views[stem]), label.quad)
+            self._first_corners[part.id] = first_corner(part, self._camera(stem), label.quad)
         looked_up = "name" in changes and not (self._knows(edit) or edit.is_drawn)
         if looked_up and self._looked_up(stem)[place_of(edit)][1] < SAME_SIZE_IOU:
             changes["name_doubts"] = {Reason.RESIZED: RESIZED_DOUBT}
