@@ -19,7 +19,7 @@ from pydantic_core import from_json
 from woodencube.dataset import DOUBTED, Dataset
 from woodencube.dataset.files import file_stamp, write_atomic
 from woodencube.dataset.folders import stem_key
-from woodencube.dataset.image_folders import IMAGE_KINDS, IMAGE_SUFFIXES
+from woodencube.dataset.image_folders import IMAGE_KINDS, IMAGE_SUFFIXES, images_in, unlisted_in
 from woodencube.dataset.labels import UNNAMED_DOUBT, is_unnamed
 from woodencube.dataset.reasons import Reason, reason_of
 from woodencube.dataset.store import record_name
@@ -67,7 +67,7 @@ class Catalogue:
     def __init__(self, dataset: Dataset, source: Path | None = None) -> None:
         self.dataset = dataset
         self.refusals: list[str] = []
-        held, offered = self._list(dataset.images_dir), self._list(source) if source else {}
+        held, offered = self._list(dataset.images_dir), self._offered(source) if source else {}
         for stem in held.keys() & offered.keys():
             if Path(held[stem]).stat().st_size != Path(offered[stem]).stat().st_size:
                 self.refusals.append(f"{offered[stem]} is left out: the dataset holds another image as {held[stem]}")
@@ -102,8 +102,7 @@ class Catalogue:
         else:
             catalogue = cls(Dataset(out or whole.parent / f"{whole.name}-dataset"), folder)
         if not catalogue.images:
-            nothing = f"{folder} holds no {IMAGE_KINDS} image. Subfolders other than images are not searched."
-            raise WoodenCubeError("\n".join([*catalogue.refusals, nothing]))
+            raise WoodenCubeError("\n".join([*catalogue.refusals, f"{folder} holds no {IMAGE_KINDS} image."]))
         return catalogue
 
     def image(self, stem: str) -> Path:
@@ -261,9 +260,15 @@ class Catalogue:
             "".join("0" if accepted else "1" for accepted in review.accepted),
         )
 
+    def _offered(self, source: Path) -> dict[str, str]:
+        found = images_in(source, rename=True)
+        self.refusals += found.notes + found.clash_messages()
+        return {found.renamed.get(path, path.stem): str(path) for path in found.files.values()}
+
     def _list(self, folder: Path) -> dict[str, str]:
         """As ``list_files``, on plain strings: paths would take a second to make for 50,000 images."""
         found = []
+        self.refusals += unlisted_in(folder) if folder.is_dir() else []
         for entry in os.scandir(folder) if folder.is_dir() else ():
             stem, dot, suffix = entry.name.rpartition(".")
             if (

@@ -79,8 +79,8 @@ class Changing:
         stems = [name for name in sheets if not scene_of(name)]
         for stem in stems:
             image, record = self._catalogue.image(stem), dataset.record(stem)
-            if not (record and record.image_digest and (dataset.images_dir / image.name).exists()):
-                dataset.add_image(image, file_digest(image))
+            if not (record and record.image_digest and (dataset.images_dir / f"{stem}{image.suffix}").exists()):
+                dataset.add_image(image, file_digest(image), stem)
         self._opened = open_images(self._action, [*stems, *(s for e in scenes for s in self._sheets.stems_of(e))])
 
     def _views(self, scene: str) -> list[str]:

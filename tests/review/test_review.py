@@ -336,6 +336,22 @@ def test_a_taken_port_and_an_empty_folder_are_explained(data):
     assert "holds no JPEG" in CliRunner().invoke(annotate.main, ["review", "prompts"]).output
 
 
+def test_a_plain_folder_is_searched_with_its_subfolders_and_what_is_not_read_is_counted(tmp_path):
+    for level, name in enumerate(("top.png", "monday/1.png", "tuesday/1.png")):
+        (path := tmp_path / "photos" / name).parent.mkdir(exist_ok=True)
+        cv2.imwrite(str(path), np.full((40, 60), level, np.uint8))
+    (tmp_path / "photos/raw.cr2").touch()
+    catalogue, editor = opened(tmp_path / "photos")
+    assert list(catalogue.images) == ["monday_1", "top", "tuesday_1"]
+    assert "raw.cr2" in catalogue.refusals[-1]
+    patch = Patch(quad=[[0, 0], [9, 0], [9, 9], [0, 9]], name="nut")
+    editor.do(ChangeLabels(changes=[Change(sheet="tuesday_1", patch=patch)]))
+    catalogue = opened(tmp_path / "photos")[0]
+    assert catalogue.queue(name="nut") == ["tuesday_1"]
+    assert catalogue.image("tuesday_1").read_bytes() == (tmp_path / "photos/tuesday/1.png").read_bytes()
+    assert catalogue.image("tuesday_1") == tmp_path / "photos-dataset/images/tuesday_1.png"
+
+
 def test_twelve_bits_show_as_a_whole_gradient(tmp_path):
     cv2.imwrite(str(tmp_path / "ramp.png"), np.tile(np.arange(4096, dtype=np.uint16), (8, 1)))
     shown = cv2.imdecode(np.frombuffer(pictures.picture(tmp_path / "ramp.png"), np.uint8), cv2.IMREAD_GRAYSCALE)
