@@ -18,6 +18,7 @@ _LOG_EXPOSURES = (-0.4, 0.2)  # from 0.67 to 1.2: less upwards, where highlights
 _LOG_TINT = 0.06  # of each channel: little, since colour may be what tells two classes apart
 _BOX_ERRORS = (0.008, 0.08)  # of a box's sides: the spreads of a good first stage's errors and of a poor one's
 _MOST_SPREADS = 2.2  # so that each side mostly stays within the band in which the refiner's cells vote
+_VEILED, _MOST_VEIL = 0.6, 0.4  # the share of close-ups that get another patch laid over them, and its most weight
 _TURN_GAIN = 1.8  # a square's turn then moves the ends of its sides about as far as its shift does
 
 
@@ -67,4 +68,18 @@ def close_ups(rng: Generator, images: list[Rgb], quads: Floats, *, mirror: bool)
     boxes[:, 2:4] *= np.exp(noise[:, 2:4])
     order = (rng.integers(4, size=(count, 1)) + np.arange(4) * rng.choice([1, -1 if mirror else 1], (count, 1))) % 4
     frames = frames_of(np.take_along_axis(box_to_quad(boxes), order[..., None], axis=1))
-    return np.stack([relit(rng, patch) for patch in cut_patches(images, frames)]), to_unit(frames, quads)
+    patches = zip(cut_patches(images, frames), _veils(rng, images, frames), strict=True)
+    shares = rng.uniform(0, _MOST_VEIL, count) * (rng.random(count) < _VEILED)
+    veiled = (
+        cv2.addWeighted(own, 1 - share, veil, share, 0) for (own, veil), share in zip(patches, shares, strict=True)
+    )
+    return np.stack([relit(rng, patch) for patch in veiled]), to_unit(frames, quads)
+
+
+def _veils(rng: Generator, images: list[Rgb], frames: Floats) -> Rgb:
+    """Patches from anywhere. Laid over an object, one weakens its edges and adds others, as a new material would."""
+    order = rng.permutation(len(images))
+    sources, frames = [images[index] for index in order], frames[order]
+    turns = directions(rng.uniform(0, 2 * np.pi, (len(order), 1)) + np.array([0, np.pi / 2]))
+    centres = rng.uniform(0.1, 0.9, (len(order), 2)) * [each.shape[1::-1] for each in sources]
+    return cut_patches(sources, np.dstack([turns @ frames[..., :2], centres]))
