@@ -37,7 +37,6 @@ _HIGHEST_MM, _LONGEST_MM = 130.0, 150.0  # of something unknown
 _LEAST_UPON = 120  # the cells that prove that something stands on a face
 _NEAR_STEPS = np.arange(-3, 4, 0.5)  # cells of parallax round a face's height
 _LEAST_RAISED = 90, 0.15  # cells that match better there, and their share of those with any detail
-_MOSTLY = 0.5
 _RAISED_STEPS = 2.5  # cells of parallax, at which a table with any texture across the baseline differs
 _SURFACE_STEP, _BETTER = 0.5, 0.6  # in cells of parallax; and a surface's mismatch, as a share of any lower one's
 _BLANK = 1e-6  # a mean square of detail that is none
@@ -119,6 +118,11 @@ class Parallax:
         return self._mismatched(*self._differences(self.least_mm, self._all))
 
     @cached_property
+    def blind(self) -> Bools:
+        """The cells that have a grain, and would look the same if they were raised."""
+        return self._textured & ~self.flat
+
+    @cached_property
     def _textured(self) -> Bools:
         return np.asarray(cv2.blur(self._detail**2, (_WINDOW, _WINDOW)) > 2 * self._noise)
 
@@ -185,10 +189,6 @@ class Parallax:
         over, under = (mismatches[each].min(axis=0) for each in (_NEAR_STEPS >= 1, _NEAR_STEPS < 1))
         raised = (over < np.minimum(_SAME, under / 2))[self._textured[window].take(inside)]
         return bool(raised.sum() >= max(_LEAST_RAISED[0], _LEAST_RAISED[1] * len(raised)))
-
-    def is_blind(self, mask: Bools) -> bool:
-        """Whether these cells have a grain that runs with the camera, so that they would look the same if raised."""
-        return bool((self._textured & ~self.flat)[mask].sum() > _MOSTLY * mask.sum())
 
     def has_surface(self, patch_mm: Floats, above_mm: float) -> bool:
         """Whether two views show something over points (N, 2) of the table, at this height or more."""

@@ -27,7 +27,7 @@ from woodencube.picking.planner import Plan, Planner
 from woodencube.picking.refusals import HELPED_BY_A_VIEW, Why
 from woodencube.picking.viewpoint import Viewpoint
 
-MOST_SECOND_VIEWS = 4
+MOST_SECOND_VIEWS = 6
 """In a row, before the answer is that nothing can be picked."""
 _KEPT_VIEWS = MOST_SECOND_VIEWS + 1
 _QUICK_TRIES, _LEAST_GAP_MM, _ROOMY_MM = 2, 1.0, 25.0  # a gap from a part to the next, or to an image's border

@@ -70,7 +70,8 @@ class Survey:
         return any(self.parallax.has_surface(each, above_mm) for each in (points_mm, *np.array_split(points_mm, 2)))
 
     def is_blind(self, place: shapely.Geometry) -> bool:
-        return bool(self.parallax and self.parallax.is_blind(self.grid.mask([place])))
+        """Whether most of a place passes for table only because its grain runs the way that the camera moved."""
+        return bool(self.parallax and (self.parallax.blind & ~self._suspect)[self.grid.mask([place])].mean() > 0.5)
 
     def less_table(self, footprint: shapely.Geometry) -> shapely.Geometry:
         """Without the places where two views show the table itself."""
@@ -106,7 +107,7 @@ class Survey:
         return (
             self.grid.regions(grown_into(whole, hidden)),
             found,
-            self.grid.regions(hiding_places(hidden & self._image.seen, by_detections)),
+            self.grid.regions(hiding_places(hidden & self._image.seen, by_detections & ~self._odd)),
         )
 
     @cached_property

@@ -185,7 +185,7 @@ def test_second_views_end_and_the_unsure_images_go_into_a_dataset(cell, tmp_path
     codes, reply = [], None
     while not reply or reply.code == Code.SECOND_VIEW:
         codes.append((reply := cell.ask(reply and reply.pose)).code)
-    assert codes == [Code.SECOND_VIEW] * 4 + [Code.NO_GRASP]
+    assert codes == [Code.SECOND_VIEW] * 6 + [Code.NO_GRASP]
     assert int(re.search(r"its top is (\d+) mm", reply.message)[1]) == pytest.approx(65, abs=2)
     for _ in range(4):
         cell.ask()
