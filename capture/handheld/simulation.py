@@ -99,7 +99,9 @@ def write_video(path: Path, images: Iterable[Rgb], quarter_turns: int = 0) -> No
     """As H.264. It is stored turned clockwise by ``quarter_turns``, with the flag that makes players turn it back."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as container:
-        stream = container.add_stream("libx264", FRAMES_A_SECOND, {"crf": "20", "preset": "veryfast", "g": "30"})
+        repeatable = {"threads": "1", "x264-params": "cpu-independent=1:mbtree=0"}  # or the bytes differ each time
+        options = {"crf": "20", "preset": "veryfast", "g": "30"} | repeatable
+        stream = container.add_stream("libx264", FRAMES_A_SECOND, options)
         stream.set_display_rotation(90 * quarter_turns)
         for number, image in enumerate(images):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(np.rot90(image, -quarter_turns)), "rgb24")

@@ -76,8 +76,10 @@ def test_any_cube_on_any_level_is_grasped_at_the_nearest_yaw():
         x, y = rng.uniform([470, -30], [530, 30])
         top, looks = np.column_stack([box_to_quad([x, y, 50, 50, np.radians(yaw)]), [z] * 4]), []
         towards_mm = (x, y) - calibration.base_T_camera(flange.pose)[:2, 3]
-        x_mm, y_mm = (500, 0) + 90 * towards_mm / np.linalg.norm(towards_mm)
-        for each in (flange, flange.model_copy(update={"X": x_mm, "Y": y_mm})):  # a level needs a second view
+        wide = calibration.base_T_camera(flange.pose)[:2, 0]  # the way that the image is longer
+        for side_mm in (-105, 105):  # a level needs two views that are well apart
+            x_mm, y_mm = (500, 0) + towards_mm + side_mm * wide
+            each = flange.model_copy(update={"X": x_mm, "Y": y_mm})
             view = View(calibration.camera, calibration.base_T_camera(each.pose))
             looks.append(look(view.project(top), calibration, each))
         (grasp,) = Planner(CUBES).plan(*looks).grasps
