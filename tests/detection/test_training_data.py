@@ -145,7 +145,8 @@ def test_a_box_that_the_border_cuts_keeps_its_angle():
 
 
 @pytest.mark.parametrize("style", ["full", "paper", "none"])
-def test_augmented_boxes_and_close_ups_lie_on_their_objects(tmp_path, style):
+def test_augmented_boxes_and_close_ups_lie_on_their_objects(tmp_path, monkeypatch, style):
+    monkeypatch.setattr(augment, "_VEILED", 0)  # a veil may show the bar again elsewhere
     image = np.zeros((1600, 2400, 3), np.uint8)
     cv2.fillConvexPoly(image, np.rint((8 * BAR - 0.5) * 16).astype(np.int32), (255, 0, 0), shift=4)
     write_image(tmp_path / "bar.png", cv2.resize(image, (600, 400), interpolation=cv2.INTER_AREA))
@@ -217,3 +218,14 @@ def test_the_aerial_data_sets_are_read_from_their_own_folders(tmp_path, monkeypa
     shutil.rmtree("dota/val")
     with pytest.raises(WoodenCubeError, match="should hold the data set's folder"):
         link_aerial(Path("dota"), "dota", Path("again"))
+
+
+def test_a_veil_changes_most_close_ups_a_little_and_moves_no_corner(monkeypatch):
+    image = np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8)
+    quads = np.tile(box_to_quad([200, 150, 48, 48, 0.3]), (60, 1, 1))
+    veiled, corners = augment.close_ups(np.random.default_rng(1), [image] * 60, quads, mirror=False)
+    monkeypatch.setattr(augment, "_VEILED", 0)
+    plain, same_corners = augment.close_ups(np.random.default_rng(1), [image] * 60, quads, mirror=False)
+    assert np.array_equal(corners, same_corners)
+    assert 25 < (veiled != plain).any(axis=(1, 2, 3)).sum() < 50
+    assert min(np.corrcoef(a.ravel(), b.ravel())[0, 1] for a, b in zip(veiled, plain, strict=True)) > 0.75
