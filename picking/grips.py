@@ -81,7 +81,8 @@ def _cup_grips(outline: shapely.Geometry, gripper: Gripper, own: ClassGrasp | No
     room = outline.buffer(-gripper.cup_mm / 2)
     points = [shapely.Point(own.x_mm, own.y_mm)] if own else [outline.centroid, polylabel(outline, 0.1)]
     if not own and not (inner := room.buffer(-_CUP_PLAY_MM)).is_empty:
-        grid = np.dstack(np.meshgrid(*np.linspace(*np.reshape(inner.bounds, (2, 2)), _CUP_PLACES).T)).reshape(-1, 2)
+        low_mm, high_mm = np.reshape(inner.bounds, (2, 2))
+        grid = np.dstack(np.meshgrid(*np.linspace(low_mm, high_mm, _CUP_PLACES).T)).reshape(-1, 2)
         points += sorted(filter(inner.buffer(0.01).contains, shapely.points(grid)), key=outline.centroid.distance)
     axis_rad = np.radians(own.axis_deg or 0) if own else 0
     return [Grip(np.array(point.coords[0]), axis_rad) for point in points if room.contains(point)]
