@@ -116,17 +116,19 @@ def _seconds(stream: av.VideoStream) -> float:
 def _decoded(stream: av.VideoStream) -> Iterator[av.VideoFrame | None]:
     """None stands for a damaged frame, and for those that are built on it, up to the next key frame."""
     assert isinstance(stream.container, av.container.InputContainer)
-    broken = False
+    broken, failed = False, set[int | None]()  # a frame whose packet failed may still come out, with no flag
     try:
         for packet in stream.container.demux(stream):
             try:
                 frames = stream.decode(packet)
             except av.FFmpegError:
                 broken = True
+                failed.add(packet.pts)
                 yield None
                 continue
             for frame in frames:
-                broken = frame.is_corrupt or (broken and not frame.key_frame)
+                spoilt = frame.is_corrupt or (frame.pts is not None and frame.pts in failed)
+                broken = spoilt or (broken and not frame.key_frame)
                 yield None if broken else frame
     except av.FFmpegError:
         yield None
