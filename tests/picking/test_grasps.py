@@ -326,3 +326,10 @@ def test_a_box_that_has_slipped_to_a_walls_foot_gives_no_wrong_grasp():
             (found,) = view.candidates
             view.candidates[0] = replace(found, quad_mm=view.lifted(found.quad_mm, brick.top_mm))
         made(Planner(shapes, FINGERS).plan(*views), [brick])
+
+
+@pytest.mark.parametrize(("spare_mm", "turned"), [(-0.8, True), (0.8, False)])
+def test_the_fingers_keep_their_margin_from_a_neighbour(spare_mm, turned):
+    reach_mm = FINGERS.opening_mm / 2 + FINGERS.finger_thickness_mm + FINGERS.margin_mm
+    plan = plans([block(yaw_deg=0), block(525 + reach_mm + spare_mm, 0, 0)])[0]
+    assert [abs(each.pose.A) for each in plan.grasps] == pytest.approx([90 * turned] * 2, abs=1)
