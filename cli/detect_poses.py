@@ -142,7 +142,8 @@ class Grasping:
 def _is_simulated(images: Path) -> bool:
     """Whether all of them are frames that ``cube-capture run --sim`` has recorded where they lie."""
     files = images_in(images, rename=True).files
-    scenes = [each for path in files.values() for each in read_scenes(path.resolve().parent.parent / "scenes").values()]
+    roots = {path.resolve().parent.parent for path in files.values()}
+    scenes = [each for root in roots for each in read_scenes(root / "scenes").values()]
     return files.keys() <= {
         e.key for scene in scenes if scene.recording and scene.recording.simulated for e in scene.frames
     }

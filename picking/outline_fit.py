@@ -40,10 +40,8 @@ _SAME_SIZE, _OTHER_SIZE = 0.012, 0.08  # an outline that is further from its cla
 _SEARCH, _SEARCH_CELLS, _PEAKS = 1.45, 58, 3  # the search's half side, in radii of the outline and in cells
 _LEAST_PEAK, _MOST_MISSED = 0.8, 24  # of the places in an edge map at which a missed part is looked for
 _NARROW = 0.05, 1.5  # of the reach: the walls whose two edges may be taken for each other
-_SURELY_TOP, _LEAST_WALL_MM = (
-    0.9,
-    2.5,
-)  # the support from which no foot is taken for a top; a narrower wall does no harm
+_SURELY_TOP = 0.9  # the support from which no foot is taken for a top
+_LEAST_WALL_MM = 2.5  # a narrower wall does no harm
 _AS_WELL = 0.05, 0.75  # how much less support, and what share of the strength, a rival outline needs
 _MOST_SHADING = 0.6  # of the contrast round an outline, for the part to have another hue than the table
 _RIDGE = 1e-3  # holds what the edges leave open, such as a disc's turn

@@ -71,7 +71,8 @@ class Survey:
 
     def is_blind(self, place: shapely.Geometry) -> bool:
         """Whether most of a place passes for table only because its grain runs the way that the camera moved."""
-        return bool(self.parallax and (self.parallax.blind & ~self._suspect)[self.grid.mask([place])].mean() > 0.5)
+        cells = self.grid.mask([place])
+        return bool(self.parallax and (self.parallax.blind[cells] & ~self._suspect[cells]).mean() > 0.5)
 
     def less_table(self, footprint: shapely.Geometry) -> shapely.Geometry:
         """Without the places where two views show the table itself."""
