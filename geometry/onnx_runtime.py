@@ -18,15 +18,15 @@ def open_session(model: bytes | str, *, spin: bool = True, without: Sequence[str
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = _threads()
+    options.intra_op_num_threads = thread_count()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or each network steals the other's cores
     options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
     options.log_severity_level = 3  # errors only
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], disabled_optimizers=without)
 
 
-def _threads() -> int:
-    """The runtime's own choice ignores both the process's affinity and ``OMP_NUM_THREADS``."""
+def thread_count() -> int:
+    """A runtime's own choice ignores both the process's affinity and ``OMP_NUM_THREADS``."""
     if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(limit):
         return int(limit)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -1,10 +1,12 @@
-"""SAM 2 on the CPU in ONNX Runtime. Nothing here imports torch."""
+"""SAM 2 on the CPU, from its ONNX export. Nothing here imports torch."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from woodencube.cs_sam.sam import bfloat16
 from woodencube.cs_sam.sam.networks import Array, Features
 from woodencube.geometry.onnx_runtime import open_session
 
@@ -29,10 +31,13 @@ class OnnxNetwork:
 
     def __init__(self, folder: Path, input_px: int) -> None:
         self.input_px = input_px
-        self._encoder, self._decoder = _session(folder / ENCODER), _session(folder / DECODER)
+        try:
+            self._encode, self._decoder = _open_encoder(folder / ENCODER), _session(folder / DECODER)
+        except Exception as error:  # the runtimes' errors share no other base
+            raise ExportError(f"{folder} cannot be loaded; delete that folder to have it made again") from error
 
     def encode(self, pixels: Array) -> Features:
-        outputs = self._encoder.run(FEATURES, {"pixels": pixels[None]})
+        outputs = self._encode(pixels[None])
         return Features(outputs[0], dict(zip(FEATURES, outputs, strict=True)))
 
     def decode(
@@ -47,8 +52,12 @@ class OnnxNetwork:
         return logits, scores
 
 
+def _open_encoder(path: Path) -> Callable[[Array], list[Array]]:
+    if encode := bfloat16.open_encoder(path):
+        return encode
+    session = _session(path)
+    return lambda pixels: session.run(FEATURES, {"pixels": pixels})
+
+
 def _session(path: Path) -> Any:
-    try:
-        return open_session(str(path), spin=False, without=_SLOWER_FUSIONS)
-    except Exception as error:  # its errors share no other base
-        raise ExportError(f"ONNX Runtime cannot load {path}; delete that folder to have it made again") from error
+    return open_session(str(path), spin=False, without=_SLOWER_FUSIONS)

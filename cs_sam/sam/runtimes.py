@@ -1,4 +1,4 @@
-"""Choose what runs SAM: ONNX Runtime for SAM 2 on the CPU, and PyTorch for everything else."""
+"""Choose what runs SAM: the ONNX export for SAM 2 on the CPU, and PyTorch for everything else."""
 
 import ctypes
 import os

@@ -27,7 +27,7 @@ import sys
 import numpy as np
 from woodencube.cs_sam import Annotator, Prompt
 assert Annotator(device=sys.argv[1] or None).label(np.zeros((64, 64), np.uint8), [Prompt("a", (9, 9, 50, 50))])
-assert not {"torch", "transformers"} & set(sys.modules)
+assert not {"torch", "transformers", "openvino_telemetry"} & set(sys.modules)
 """
 
 
@@ -38,9 +38,17 @@ def export(annotator):
 
 @pytest.fixture(scope="module")
 def in_onnx(annotator):
-    segmenter = Segmenter(annotator.weights, INPUT_PX, "cpu")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WOODENCUBE_FLOAT32", "1")
+        segmenter = Segmenter(annotator.weights, INPUT_PX, "cpu")
     assert isinstance(segmenter._network, OnnxNetwork)
     return segmenter
+
+
+@pytest.fixture(scope="module")
+def by_default(annotator):
+    """In bfloat16, if this processor has it."""
+    return annotator.segmenter
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +153,15 @@ def test_a_point_has_three_alternatives_and_segment_picks_one(in_onnx, in_torch,
     assert in_onnx.alternatives(embeddings[0], np.empty((0, 2))) == []
 
 
-@pytest.mark.parametrize("runtime", ["in_onnx", "in_torch"])
+def test_the_processors_own_precision_hardly_moves_a_mask(by_default, in_onnx, small_samples):
+    for sample in small_samples[:2]:
+        masks = (e.segment(e.embed(sample.image, WINDOW), prompts_of(sample)) for e in (by_default, in_onnx))
+        for pair in zip(*masks, strict=True):
+            one, other = (each.logits.resampled(WINDOW, 1).values > 0 for each in pair)
+            assert (one & other).sum() / (one | other).sum() > 0.98
+
+
+@pytest.mark.parametrize("runtime", ["by_default", "in_onnx", "in_torch"])
 def test_threads_do_not_disturb_each_other(request, runtime, small_samples):
     segmenter = request.getfixturevalue(runtime)
 
