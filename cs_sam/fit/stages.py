@@ -48,7 +48,7 @@ def _choose(image: Rgb, subjects: Sequence[Subject], usual: Perspective) -> tupl
     found = list[Levelled]()
     for each in tries:
         ample = (one.perspective for one in found if one.support > _AMPLE_SUPPORT * len(witnesses))
-        if each is usual or all(one.angle_to(each) > _OTHER_FACE_RAD for one in ample):
+        if not any(_stands_for(one, each, usual) for one in ample):
             found.append(_levelled(image, witnesses, each, _first_guesses(image, witnesses, each), COARSE, usual))
     costs, supports = np.array([(outlines.cost(each.perspective), each.support) for each in found]).T
     apart = (
@@ -57,6 +57,13 @@ def _choose(image: Rgb, subjects: Sequence[Subject], usual: Perspective) -> tupl
     leads = costs - costs[:, None] + (supports[:, None] - supports) * np.where(apart, _OTHER_FACE_GAIN, _SUPPORT_GAIN)
     best = int(np.where(np.eye(len(found), dtype=bool), np.inf, leads).min(axis=1).argmax())
     return found[best].perspective, float(leads[best, apart[best]].min(initial=_WORTH_A_TRY))
+
+
+def _stands_for(tried: Perspective, other: Perspective, usual: Perspective) -> bool:
+    """Flat parts fit at many tilts, so a tilted perspective never stands for one that looks straight down."""
+    if other.angle_to(usual) <= _NEAR_RAD < tried.angle_to(usual):
+        return False
+    return tried.angle_to(other) <= _OTHER_FACE_RAD
 
 
 def _first_guesses(image: Rgb, subjects: Sequence[Subject], perspective: Perspective) -> list[Start]:

@@ -1,6 +1,8 @@
 """Top faces in one tilted image, with real SAM weights and no pose."""
 
 import math
+from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,7 +14,9 @@ from woodencube.capture.simulation import write_recording
 from woodencube.capture.simulation.catalogue import mixed_scene
 from woodencube.capture.simulation.viewpoints import looking_at
 from woodencube.cs_sam import Prompt
+from woodencube.cs_sam.fit import stages
 from woodencube.cs_sam.fit.perspective import Perspective
+from woodencube.cs_sam.fit.vanishing import Outlines
 from woodencube.dataset import DOUBTED, read_image
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.images import focal_length_px
@@ -49,6 +53,18 @@ def test_parts_of_other_outlines_and_heights_get_theirs_beside_blocks(labelled):
     assert len(ious) == 6
     assert ious.min() > 0.88
     assert {label.shape for label in labels} == {"cube", "any"}
+
+
+def test_a_tilt_that_fits_flat_parts_amply_does_not_hide_the_view_from_straight_above(labelled, monkeypatch):
+    def likely(outlines):
+        return [(0, replace(outlines.usual, tilt_rad=tilt_rad)) for tilt_rad in ((0, 0.6), (0, 0.05))]
+
+    monkeypatch.setattr(Outlines, "likely", likely)
+    monkeypatch.setattr(stages, "_AMPLE_SUPPORT", 0)
+    monkeypatch.setattr(stages, "_first_guesses", guesses := Mock(wraps=stages._first_guesses))
+    ious, _ = labelled(3, 5, ["red-tile", "plank", "slab"], 0)
+    assert (0, 0.05) in [call.args[2].tilt_rad for call in guesses.call_args_list]
+    assert ious.min() > 0.93
 
 
 @pytest.mark.parametrize("seed", range(10))
