@@ -34,6 +34,7 @@ _MOST_SHIFT, _LEAST_CORRELATION, _MOST_DETAIL = 8, 0.35, 0.03  # for laying the 
 _LEAST_PATCH, _LEAST_MATCHED = 30, 0.5  # the cells that prove a height, and the share of a thing that must be matched
 _MOST_HEIGHTS, _HEIGHT_ERROR = 6, 1.7  # in steps of the sweep. A cell matches from that far below its height
 _HIGHEST_MM, _LONGEST_MM = 130.0, 150.0  # of something unknown
+_TALLEST = 0.4  # of the camera's height: how far up a surface is looked for, which the gripper's body might meet
 _LEAST_UPON = 120  # the cells that prove that something stands on a face
 _NEAR_STEPS = np.arange(-3, 4, 0.5)  # cells of parallax round a face's height
 _LEAST_RAISED = 90, 0.15  # cells that match better there, and their share of those with any detail
@@ -177,8 +178,12 @@ class Parallax:
         if self._is_raised(morph(mask, cv2.MORPH_ERODE, 2 * _RIM + 1), top_mm):
             return True
         mask[window] &= self._mismatched(difference, power)
-        heights_mm, counts, _ = self._sweep(mask, top_mm + _HIGHEST_MM)
-        return bool(np.convolve(counts, (1, 1))[:-1][heights_mm > top_mm + self.least_mm].max() >= _LEAST_UPON)
+        return self.shown_mm(mask, top_mm + _HIGHEST_MM) > top_mm + self.least_mm
+
+    def shown_mm(self, mask: Bools, high_mm: float | None = None) -> float:
+        """The greatest height at which a patch of these cells matches. Something may reach higher unseen."""
+        heights_mm, counts, _ = self._sweep(mask, high_mm or _TALLEST * self._first.eye_mm[2])
+        return float(heights_mm[np.convolve(counts, (1, 1))[:-1] >= _LEAST_UPON].max(initial=0))
 
     def _is_raised(self, mask: Bools, top_mm: float) -> bool:
         """Whether many cells match far better a little above this height. Something low shows in no other way."""

@@ -47,11 +47,18 @@ class Obstacle:
     on_ground: bool = False
     by_size_mm: float = 0
     """How high a detection's size says that it is."""
+    search: Callable[[], float] = lambda: 0
+    """For the highest surface that two views show on it."""
 
     @cached_property
     def top_mm(self) -> float:
         """Measured only when it matters, which is seldom."""
         return self.measure()
+
+    @cached_property
+    def likely_top_mm(self) -> float:
+        """For the gripper's body. Few things reach up to it, so one whose height is not known counts as low."""
+        return max(self.top_mm if self.top_mm < np.inf else self.by_size_mm, self.search())
 
 
 @dataclass(eq=False)
@@ -132,7 +139,9 @@ def lay_out(
         elif not strict:
             layout.obstacles += _seen_only_by(second, layout)
         strangers, cells, hidden = survey.strangers(explained, *(_hiding(layout, second) if second else ([], [])))
-        layout.obstacles += [Obstacle(e, Why.UNKNOWN, partial(survey.highest_mm, e, cells), True) for e in strangers]
+        for each in strangers:
+            measure, search = partial(survey.highest_mm, each, cells), partial(survey.shown_mm, each, ~explained)
+            layout.obstacles.append(Obstacle(each, Why.UNKNOWN, measure, on_ground=True, search=search))
         layout.obstacles += [Obstacle(each, Why.UNSEEN, on_ground=True) for each in hidden if strict]
         _refuse_leaning(layout, strict=strict)
     return layout
@@ -190,9 +199,10 @@ def _add_detections(layout: Layout, survey: Survey, unlocated: list[Candidate]) 
             footprint = _footprint(first, candidate).buffer(HALO * grid.cell_mm, quad_segs=2)
             measure = partial(survey.highest_mm, box.buffer(grid.cell_mm), unknown)
             measure = partial(_top_of, footprint, layout.parts, measure)
-            by_size_mm = _by_size_mm(first, candidate)
-            layout.obstacles.append(Obstacle(survey.less_table(footprint), Why.NEIGHBOUR, measure, False, by_size_mm))
             silhouettes.append(first.rough_silhouette(candidate))
+            by_size_mm, search = _by_size_mm(first, candidate), partial(survey.shown_mm, silhouettes[-1], unknown)
+            polygon = survey.less_table(footprint)
+            layout.obstacles.append(Obstacle(polygon, Why.NEIGHBOUR, measure, by_size_mm=by_size_mm, search=search))
             if (shape := candidate.shape) and candidate.score >= SURE and by_size_mm > 1.5 * shape.height_mm:
                 layout.obstacles += _underneath(footprint, shape, by_size_mm - shape.height_mm, survey)
     for part in layout.parts:

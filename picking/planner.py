@@ -191,14 +191,14 @@ class Planner:
         paths = shapely.multipoints(np.concatenate(corners_mm)).convex_hull
         if not observation.field.contains(paths.buffer(_BORDER_MM, quad_segs=1)):
             return Why.UNSEEN
+        on_ground = paths, shapely.transform(body, partial(observation.on_ground, z_mm=body_mm))
         for obstacle in layout.obstacles:
-            if shapely.dwithin(obstacle.polygon, paths if obstacle.on_ground else swept, gripper.margin_mm):
-                if obstacle.top_mm > tip_mm - _OVER_MM:
-                    return obstacle.why
-            elif not obstacle.on_ground and shapely.dwithin(obstacle.polygon, body, gripper.margin_mm):
-                top_mm = obstacle.top_mm if obstacle.top_mm < np.inf else obstacle.by_size_mm
-                if top_mm > body_mm - _OVER_MM:
-                    return obstacle.why
+            places = on_ground if obstacle.on_ground else (swept, body)
+            by_tips, by_body = shapely.dwithin(obstacle.polygon, places, gripper.margin_mm)
+            if by_tips and obstacle.top_mm > tip_mm - _OVER_MM:
+                return obstacle.why
+            if by_body and obstacle.likely_top_mm > body_mm - _OVER_MM:
+                return obstacle.why
         blockers = set()
         for other in layout.parts:
             low = other.top_mm > tip_mm - _OVER_MM and shapely.dwithin(other.footprint, swept, gripper.margin_mm)

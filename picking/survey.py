@@ -89,6 +89,10 @@ class Survey:
         raised = blobs(cells & self._suspect, _LEAST_GAP)  # The table beside a thing says nothing of its height.
         return self.parallax.highest_mm(raised if raised.any() else cells)
 
+    def shown_mm(self, region: shapely.Geometry, among: Bools) -> float:
+        """The least that the highest of a region's chosen cells are raised."""
+        return self.parallax.shown_mm(self.grid.mask([region]) & among) if self.parallax else 0
+
     def strangers(
         self, explained: Bools, parts: Iterable[shapely.Geometry], detections: Iterable[shapely.Geometry]
     ) -> tuple[list[shapely.Polygon], Bools, list[shapely.Polygon]]:

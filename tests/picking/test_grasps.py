@@ -23,7 +23,7 @@ from woodencube.picking.reach import Reach
 from woodencube.picking.refusals import Why
 from woodencube.picking.survey import Survey
 
-FINGERS = Gripper(opening_mm=62)
+FINGERS, WIDE_BODY = Gripper(opening_mm=62), Gripper(opening_mm=62, body_mm=130)
 
 
 def plans(parts, shapes=CUBES, planner=None, ys_mm=(0, 90), **options):
@@ -267,6 +267,16 @@ def test_the_grippers_body_keeps_clear_of_a_stack_that_is_too_high_to_measure():
     assert whys(planner.plan(first, second, only)) == [Why.NEIGHBOUR]
     first, second = (look([low], flange_at(y_mm)) for y_mm in (0, 90))
     assert made(planner.plan(first, second, first.candidates[0]), [low]) == [low]
+
+
+@pytest.mark.parametrize("kind", ["post", "disc"])
+@pytest.mark.parametrize(("height_mm", "free"), [(70, True), (125, False), (190, False)])
+def test_the_grippers_body_keeps_clear_of_a_tall_thing_that_no_detector_found(kind, height_mm, free):
+    parts = [block(yaw_deg=0), replace(part(kind, 550, 50), height_mm=height_mm)]
+    grasp = Xyzabc(X=500, Y=0, Z=50, A=0, B=0, C=180).pose
+    assert judge(parts, WIDE_BODY, grasp, 20).collides != free
+    two = plans(parts, planner=Planner(CUBES, WIDE_BODY), ys_mm=(0, -90))[1]
+    assert made(two, parts, WIDE_BODY) == parts[:free]
 
 
 def test_a_cube_is_left_if_a_tile_on_its_neighbour_juts_out_over_it():
