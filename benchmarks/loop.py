@@ -1,8 +1,9 @@
-"""The whole loop in the simulated cell: a dataset of the paper's size, and what its labels are worth to a detector.
+"""The whole loop: on photographs, on a simulated dataset of the paper's size, and beside the paper's labels.
 
-A script plays the person, and is the only reader of the simulator's truth.
+A script plays the person, and is the only reader of the truth.
 """
 
+import json
 import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -118,6 +119,32 @@ def labels(out: Path, minutes: float) -> None:
     for method in methods:
         print(f"{method}, the labels:", Scores.of_folder(out / "ours/truth", Dataset(out / method)))
         print(f"{method}, the detector:", evaluated(out / "new/truth", out / f"{method}-run"))
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+@click.argument("aside")
+@out_option
+@click.option("--minutes", default=10.0, show_default=True)
+def photographs(folder: Path, aside: str, out: Path, minutes: float) -> None:
+    """Train on our labels of FOLDER's scenes, with no prompt. Then detect and grasp in the scene ASIDE."""
+    for name, scene in read_scenes(folder / "scenes").items():
+        root = out / ("aside" if name == aside else "labelled")
+        names = [f"scenes/{name}.json", *(f"images/{frame.image}" for frame in scene.frames)]
+        for each in (*names, *(f"truth/{Path(frame.image).stem}.txt" for frame in scene.frames)):
+            write_atomic(root / each, (folder / each).read_bytes())
+    for root in (out / "labelled", out / "aside"):
+        print("Labelling:", run_command("cube-annotate", "run", root))
+        name_groups(root)
+    run_command("cube-train", out / "labelled", "--out", out / "run", "--minutes", minutes, shown=True)
+    print("Against our labels:", evaluated(out / "aside", out / "run"))
+    run_command("cube-detect", out / "run", out / "aside", "--out", out / "found", "--preview", shown=True)
+    print("Against the truth:", evaluated(out / "aside/truth", out / "found"))
+    scene = read_solutions(out / "aside")[aside]
+    tops_mm = scene.to_base(np.array([part.top_centre_mm for part in scene.parts]))
+    for stem, found in json.loads((out / "found/grasps.json").read_text()).items():
+        errors_mm = [np.linalg.norm(tops_mm - [e[axis] for axis in "XYZ"], axis=1).min() for e in found["grasps"]]
+        print(f"{stem}: errors of {np.round(errors_mm, 1)} mm; refused {[e['reason'] for e in found['refused']]}")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import click
 import numpy as np
 import shapely
 from harness import run_command
+from loop import name_groups
 from shapely import affinity
 
 from woodencube.capture.arm.kinematics import solve
@@ -131,6 +132,23 @@ def recorded(run: Path, folder: Path, out: Path, flags: tuple[str, ...]) -> None
     run_command("cube-detect", run, folder, "--out", out, "--fingers", "20x8", "--opening-mm", 62, *flags)
     for name, number in sorted(judged(folder, json.loads((out / "grasps.json").read_text())).items()):
         print(f"{number:6}  {name}")
+
+
+@main.command()
+@out_option
+@click.option("--minutes", default=10.0, show_default=True)
+def train(out: Path, minutes: float) -> None:
+    """Make OUT/run for cube-pick --sim, from the product's own calibration and its own labels of cubes and parts."""
+    out.mkdir(parents=True, exist_ok=True)
+    calibration, parts = out / "calibration.json", out / "parts"
+    run_command("cube-capture", "calibrate", "--sim", "--out", calibration)
+    recording = ("run", "--sim", "--calibration", calibration, "--out", parts, "--views", 5, "--scale", 0.5)
+    run_command("cube-capture", *recording, "--arrangements", 12)
+    run_command("cube-capture", *recording, "--arrangements", 24, "--parts", 10)
+    run_command("cube-annotate", "run", parts, shown=True)
+    name_groups(parts)
+    run_command("cube-annotate", "run", parts, shown=True)
+    run_command("cube-train", parts, "--out", out / "run", "--minutes", minutes, shown=True)
 
 
 def resident_mb() -> float:
