@@ -40,6 +40,7 @@ _NEAR_STEPS = np.arange(-3, 4, 0.5)  # cells of parallax round a face's height
 _LEAST_RAISED = 90, 0.15  # cells that match better there, and their share of those with any detail
 _RAISED_STEPS = 2.5  # cells of parallax, at which a table with any texture across the baseline differs
 _SURFACE_STEP, _BETTER = 0.5, 0.6  # in cells of parallax; and a surface's mismatch, as a share of any lower one's
+_UNRIVALLED = 0.4  # the same, as a share of that at any other height
 _BLANK = 1e-6  # a mean square of detail that is none
 _RIM, _LEAST_FACE = 3, 300  # a face's rim is mixed with what lies beside it; and the least that is left of a face
 _FACE_STEPS, _FACE_ROUNDS = np.arange(-2.5, 2.6), 3  # cells of parallax that are tried for a face's height
@@ -118,10 +119,13 @@ class Parallax:
         """The cells that would look different if they were raised a little."""
         return self._mismatched(*self._differences(self.least_mm, self._all))
 
-    @cached_property
-    def blind(self) -> Bools:
-        """The cells that have a grain, and would look the same if they were raised."""
-        return self._textured & ~self.flat
+    def blind_share(self, mask: Bools, z_mm: float) -> float:
+        """The share of some cells that have a grain, and that match both on the table and at this height."""
+        window, inside = self._window(mask)
+        if not len(inside):
+            return 0
+        same = ~self._mismatched(*self._differences(max(z_mm, self.least_mm), window))
+        return float((same & self._textured[window] & ~self.differs[window]).take(inside).sum() / mask.sum())
 
     @cached_property
     def _textured(self) -> Bools:
@@ -196,19 +200,25 @@ class Parallax:
         return bool(raised.sum() >= max(_LEAST_RAISED[0], _LEAST_RAISED[1] * len(raised)))
 
     def has_surface(self, patch_mm: Floats, above_mm: float) -> bool:
-        """Whether two views show something over points (N, 2) of the table, at this height or more."""
-        heights_mm = np.arange(0, _HIGHEST_MM, _SURFACE_STEP * self.step_mm)
-        own_mm = np.array([self._first.on_ground(patch_mm, z_mm) for z_mm in heights_mm])
-        other_mm = np.array([self.second.on_ground(patch_mm, z_mm) for z_mm in heights_mm]) + self.shift_mm
-        cells = (np.array([own_mm, other_mm]) - self._grid.origin_mm) / self._grid.cell_mm
-        own, other = (
-            cv2.remap(detail, at[..., 0], at[..., 1], cv2.INTER_LINEAR)
-            for detail, at in zip((self._detail, self._other), cells.astype(np.float32), strict=True)
-        )
-        difference, power = (each.mean(axis=1) + _BLANK for each in ((own - other) ** 2, own**2 + other**2))
-        mismatches = difference / power
-        raised = heights_mm > max(above_mm, self.step_mm)
-        return bool(mismatches[raised].min(initial=1) < min(_SAME, _BETTER * mismatches[~raised].min()))
+        """Whether two views show something this high or more over points (N, 2) of the table, or over either half."""
+        heights_mm, grid = np.arange(0, _HIGHEST_MM, _SURFACE_STEP * self.step_mm), self._grid
+
+        def shown(view: Observation, detail: Floats, shift_mm: Floats | float) -> Floats:
+            gains = view.eye_mm[2] / np.maximum(view.eye_mm[2] - heights_mm[:, None], 1) / grid.cell_mm
+            spokes, eye = (patch_mm - view.eye_mm[:2]).T, (view.eye_mm[:2] + shift_mm - grid.origin_mm) / grid.cell_mm
+            x, y = (np.asarray(gains * spokes[axis] + eye[axis], np.float32) for axis in (0, 1))
+            return np.asarray(cv2.remap(detail, x, y, cv2.INTER_LINEAR))
+
+        own, other = shown(self._first, self._detail, 0), shown(self.second, self._other, self.shift_mm)
+        squares = np.array([(own - other) ** 2, own**2 + other**2])
+        means = (each.mean(axis=2) + _BLANK for each in (squares, *np.array_split(squares, 2, axis=2)))
+        return any(self._is_surface(heights_mm, difference / power, above_mm) for difference, power in means)
+
+    def _is_surface(self, heights_mm: Floats, mismatches: Floats, above_mm: float) -> bool:
+        raised, best = heights_mm > max(above_mm, self.step_mm), int(mismatches.argmin())
+        # A grain that repeats matches at several heights, and at none as well as a surface does.
+        elsewhere = mismatches[np.abs(heights_mm - heights_mm[best]) > self.least_mm].min(initial=1)
+        return bool(mismatches[best] < min(_SAME, _BETTER * mismatches[~raised].min(), _UNRIVALLED * elsewhere))
 
     def _less_feet(self, mask: Bools) -> Bools:
         """Without the rim that faces the camera, where a wall's foot would prove nothing but the table's height."""

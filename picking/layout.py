@@ -33,6 +33,7 @@ _MISSED_SUPPORT, _MOST_SHARED = 0.5, 0.05  # of an outline with no detection, an
 _MOST_MOTLEY = 0.12  # of a top, that may have another hue beyond what its class has
 _JUTTING, _MOST_MOTLEY_THERE = 0.02, 0.4  # the same for the part of a top that another detection's box covers
 _UNDERNEATH = 0.3  # of a raised part's length, by which what it stands on may stick out unnoticed
+_SCRAP = 0.25  # of a raised part's area
 _LEAN = 0.2  # of its height, by which a part that leans may reach beyond its top
 _HIGHEST = 3  # times its class's height, for a detection that looks too large
 
@@ -58,7 +59,9 @@ class Obstacle:
     @cached_property
     def likely_top_mm(self) -> float:
         """For the gripper's body. Few things reach up to it, so one whose height is not known counts as low."""
-        return max(self.top_mm if self.top_mm < np.inf else self.by_size_mm, self.search())
+        if self.top_mm == np.inf:
+            return max(self.by_size_mm, self.search())
+        return max(self.top_mm, self.search()) if self.on_ground else self.top_mm  # It may be several things.
 
 
 @dataclass(eq=False)
@@ -140,7 +143,8 @@ def lay_out(
             layout.obstacles += _seen_only_by(second, layout)
         strangers, cells, hidden = survey.strangers(explained, *(_hiding(layout, second) if second else ([], [])))
         for each in strangers:
-            measure, search = partial(survey.highest_mm, each, cells), partial(survey.shown_mm, each, ~explained)
+            measure = partial(_top_of_stranger, each, layout, partial(survey.highest_mm, each, cells))
+            search = partial(survey.shown_mm, each, ~explained)
             layout.obstacles.append(Obstacle(each, Why.UNKNOWN, measure, on_ground=True, search=search))
         layout.obstacles += [Obstacle(each, Why.UNSEEN, on_ground=True) for each in hidden if strict]
         _refuse_leaning(layout, strict=strict)
@@ -271,6 +275,16 @@ def _top_of(footprint: shapely.Geometry, parts: list[Located], measure: Callable
         if part.base_mm and part.footprint.intersection(footprint).area > _UNDER * part.footprint.area:
             return part.base_mm
     return measure()
+
+
+def _top_of_stranger(stranger: shapely.Geometry, layout: Layout, measure: Callable[[], float]) -> float:
+    """A scrap that is too small to measure, and sticks out from under a raised part, is what that part stands on."""
+    if (top_mm := measure()) < np.inf:
+        return top_mm
+    for part in (each for each in layout.parts if each.base_mm and stranger.area < _SCRAP * each.footprint.area):
+        if _silhouette(layout.observation, part).dwithin(stranger, _UNDERNEATH * part.shape.sides_mm.max()):
+            return part.base_mm
+    return top_mm
 
 
 def _footprint(observation: Observation, candidate: Candidate) -> shapely.Geometry:

@@ -40,7 +40,7 @@ _TALLEST_STACK = 6  # parts of one class
 _RAISED = 1.0  # squared errors, by which a height must speak for standing on parts and not on the table
 _DEEPEST_GROOVE = 0.5  # of a part's height
 _ON_PARTS = 0.25  # of the tolerance. Known parts add up to a base only roughly, so they move a measurement no further
-_MOST_RIVALS = 3
+_MOST_RIVALS, _LIKELY_RIVAL, _ALL_ROUND = 3, 0.1, 0.95  # a number, a score and a support
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,10 @@ def locate(
     found = _locate(candidate, first, parallax, shapes, bare)
     if parallax and not (isinstance(found, Located) and candidate.fit and candidate.fit.support >= WHOLE):
         for rival in candidate.rivals[:_MOST_RIVALS]:
-            if isinstance(other := _locate(rival, first, parallax, shapes, bare), Located) and other.confirmed:
+            other = _locate(rival, first, parallax, shapes, bare)
+            # An unlikely class at a height of its own choosing can be found within many a larger thing.
+            likely = rival.score >= _LIKELY_RIVAL or (rival.fit and rival.fit.support >= _ALL_ROUND)
+            if isinstance(other, Located) and other.confirmed and (likely or not other.base_mm):
                 return other
     return found
 
@@ -164,6 +167,8 @@ def _locate(
         return refuse(Why.LARGER if excess > 0 and not measured else Why.SIZE, sizes)
     if measured and (fault := _fault_of(measured, fit, height_mm, base_mm, top_mm)):
         return refuse(*fault)
+    if measured and not base_mm and _may_be_raised(measured, height_mm, shapes) and not bare(standing_on(0, True)):
+        return refuse(Why.NEAR_VIEWS)
     if fit.distortion_mm(shape) > distortion_mm:
         return refuse(Why.LEANS)
     if may_be_on_foot(*first.picture, fit, shape):
@@ -182,12 +187,19 @@ def _base_of(
     errors = 2 * (bases_mm + height_mm - top_mm) / tolerance_mm
     base_mm = float(bases_mm[np.argmin(errors**2 + _RAISED * (bases_mm > 0))])
     # A thin part is within the measurement's error. If one lay under this part, some of it would show.
-    if not base_mm or (measured.allows(height_mm) and bare()):
+    both_higher = len(measured.tops_mm) > 1 and measured.tops_mm.min() > height_mm + _LEAST_HEIGHT_MM
+    if not base_mm or (measured.allows(height_mm) and not both_higher and bare()):
         return 0
     if not measured.allows(base_mm + height_mm):
         return base_mm
     nearest_mm = min(measured.tops_mm - height_mm, key=lambda each: abs(each - base_mm))
     return float(np.clip(base_mm, *nearest_mm + _ON_PARTS * tolerance_mm * np.array([-1, 1])))
+
+
+def _may_be_raised(measured: _Measured, height_mm: float, shapes: Iterable[Shape]) -> bool:
+    """Whether the measurement would also fit a part on a thin one, whose height is too great to be ignored."""
+    thin_mm = (each.height_mm for each in shapes if each.height_mm > _SURE_HEIGHT_MM)
+    return measured.tolerance_mm > _SURE_HEIGHT_MM and any(measured.allows(height_mm + each) for each in thin_mm)
 
 
 def _fault_of(

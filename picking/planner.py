@@ -213,7 +213,8 @@ class Planner:
             fingers = [e for e in fingers_of(gripper, point_mm, axis_rad) if not gone.intersects(shapely.Polygon(e))]
             if any(layout.survey.is_occupied(each, tip_mm) for each in fingers):
                 return Why.UNKNOWN
-            if self.strict and any(layout.survey.is_blind(shapely.Polygon(each)) for each in fingers):
+            seen = (shapely.Polygon(observation.on_ground(each, tip_mm)) for each in fingers)
+            if self.strict and any(layout.survey.is_blind(each, tip_mm) for each in seen):
                 return Why.BLIND
         elif layout.survey:
             cup, face = shapely.transform([swept, part.footprint], partial(observation.on_ground, z_mm=part.top_mm))

@@ -19,7 +19,9 @@ from woodencube.picking.planner import Plan, Planner
 from woodencube.picking.refusals import Why
 from woodencube.picking.viewpoint import Viewpoint, level_table
 
-_MOST_SLIP_MM = 3.0  # on the table, between a view as it was recorded and as the labeller has placed it
+# On the table, between a view as it was recorded and as the labeller has placed it: the most if the first is used,
+# and the most that a real arm's own errors explain if the second is.
+_MOST_SLIP_MM, _MOST_CORRECTION_MM = 3.0, 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class RecordedView:
 
 
 def recorded_views(scenes: Path, board_z_mm: float | None = None) -> dict[str, RecordedView]:
-    """By the key of each image's stem. The table is the stated one, or else the one that the labeller measured."""
+    """By the key of each image's stem. Unless the table is stated here, a solved scene is as the labeller has it."""
     views = {}
     for name, scene in read_scenes(scenes).items():
         if scene.handheld:  # Its poses are in no robot's frame, and perhaps in no known unit.
@@ -46,28 +48,28 @@ def recorded_views(scenes: Path, board_z_mm: float | None = None) -> dict[str, R
                 table = solution.workplane_in_base.pose if solution and z_mm is None else level_table(z_mm)
                 viewpoint = Viewpoint(calibration, frame.flange_in_base.pose, table)
             if viewpoint and solution:
-                viewpoint = replace(viewpoint, fault=_fault(viewpoint, solution, frame.key, board_z_mm is not None))
+                viewpoint = _as_solved(viewpoint, solution, frame.key, board_z_mm is not None)
             views[frame.key] = RecordedView(name, scene.cube_edge_mm, viewpoint)
     return views
 
 
-def _fault(viewpoint: Viewpoint, solution: SceneSolution, key: str, restated: bool) -> str | None:
-    """A table whose height is ``restated`` is judged afresh against the labeller's."""
+def _as_solved(viewpoint: Viewpoint, solution: SceneSolution, key: str, restated: bool) -> Viewpoint:
+    """A table whose height is ``restated`` is kept, and is judged afresh against the labeller's."""
     misfit = misfit_of(viewpoint.calibration, solution)
     if misfit and not (restated and misfit.board_z_mm is not None):
-        return f"the labeller has found that {misfit.finding}"
+        return replace(viewpoint, fault=f"the labeller has found that {misfit.finding}")
     solved = next((each for each in solution.views if image_key(each.image) == key), None)
     if not solved:
-        return "the labeller could not fit this image to its pose"
+        return replace(viewpoint, fault="the labeller could not fit this image to its pose")
     middle_px = np.array([solved.camera.width, solved.camera.height]) / 2
     true_mm = solution.to_base(solution.view_of(solved).back_project(middle_px, 0))
     believed = View(solved.camera, viewpoint.view.base_T_camera).back_project(middle_px, 0)
     slip_mm = np.linalg.norm((viewpoint.base_T_table @ np.append(believed, 1))[:3] - true_mm)
-    return (
-        f"the labeller puts the table here {slip_mm:.1f} mm from where the pose does"
-        if slip_mm > _MOST_SLIP_MM
-        else None
-    )
+    if slip_mm > (_MOST_SLIP_MM if restated else _MOST_CORRECTION_MM):
+        return replace(viewpoint, fault=f"the labeller puts the table here {slip_mm:.1f} mm from where the pose does")
+    if restated:
+        return viewpoint
+    return replace(viewpoint, base_T_table=solution.workplane_in_base.pose, base_T_camera=solved.camera_in_base.pose)
 
 
 class ScenePlans:

@@ -17,7 +17,7 @@ class Why(StrEnum):
     HEIGHT = "it does not have its class's height"
     LEANS = "it leans, or does not have its class's shape"
     UNCONFIRMED = "no second view confirms it"
-    NEAR_VIEWS = "it stands on something, and the two views are too near each other to tell how high"
+    NEAR_VIEWS = "it may stand on something, and the two views are too near each other to tell how high"
     COVERED = "something lies on it"
     NO_GRIP = "the gripper cannot hold this class"
     UNEVEN = "the cup would meet a hole or a groove"

@@ -66,13 +66,12 @@ class Survey:
         sides_mm = sides_mm[np.argsort(-(lengths_mm := np.linalg.norm(sides_mm, axis=1)))]
         counts = np.sort(lengths_mm)[::-1] / self.grid.cell_mm
         shares = np.stack(np.meshgrid(*(np.linspace(0, 1, int(e) + 2) for e in counts), indexing="ij"), axis=-1)
-        points_mm = quad_mm[0] + shares.reshape(-1, 2) @ sides_mm
-        return any(self.parallax.has_surface(each, above_mm) for each in (points_mm, *np.array_split(points_mm, 2)))
+        return self.parallax.has_surface(quad_mm[0] + shares.reshape(-1, 2) @ sides_mm, above_mm)
 
-    def is_blind(self, place: shapely.Geometry) -> bool:
-        """Whether most of a place passes for table only because its grain runs the way that the camera moved."""
+    def is_blind(self, place: shapely.Geometry, z_mm: float) -> bool:
+        """Whether most of a place could be this high unnoticed, since its grain runs the way that the camera moved."""
         cells = self.grid.mask([place])
-        return bool(self.parallax and (self.parallax.blind[cells] & ~self._suspect[cells]).mean() > 0.5)
+        return bool(self.parallax and self.parallax.blind_share(cells, z_mm) > 0.5 > self._odd[cells].mean())
 
     def less_table(self, footprint: shapely.Geometry) -> shapely.Geometry:
         """Without the places where two views show the table itself."""

@@ -23,15 +23,18 @@ class Viewpoint:
     base_T_flange: Pose
     base_T_table: Pose
     fault: str | None = None
+    base_T_camera: Pose | None = None
+    """Where the labeller has placed the camera, which a real arm's pose tells less exactly."""
 
     @cached_property
     def view(self) -> View:
         """The camera in the table's frame."""
-        base_T_camera = self.calibration.base_T_camera(self.base_T_flange)
+        placed = self.base_T_camera
+        base_T_camera = self.calibration.base_T_camera(self.base_T_flange) if placed is None else placed
         return View(self.calibration.camera, np.linalg.inv(self.base_T_table) @ base_T_camera)
 
     def at(self, base_T_flange: Pose) -> "Viewpoint":
-        return replace(self, base_T_flange=base_T_flange)
+        return replace(self, base_T_flange=base_T_flange, base_T_camera=None)
 
     def judged_by(self, parts: KnownParts) -> "Viewpoint":
         """With the fault that the labeller found in this calibration, if a run knows of one."""

@@ -112,6 +112,23 @@ def test_a_part_on_a_thin_plate_is_grasped_at_its_true_height(kind):
         assert pytest.approx(parts[0].top_mm) == two.grasps[0].pose.Z
 
 
+@pytest.mark.parametrize("yaw_deg", [20, 50, 110])
+@pytest.mark.parametrize("kind", ["yoke", "plate", "red-tile"])
+def test_a_part_on_a_plate_is_never_taken_to_lie_on_the_table(kind, yaw_deg):
+    shapes = {name: shape_of(name) for name in (kind, "plate")}
+    parts = [part(kind, 506, 2, yaw_deg + 8, base_mm=4), part("plate", yaw_deg=yaw_deg)]
+    for y_mm in (90, 200):
+        plan = plans(parts, shapes, Planner(shapes, Gripper(), strict=True), (0, y_mm), missed=parts[1:])[1]
+        assert [each.pose.Z for each in plan.grasps] == pytest.approx([parts[0].top_mm] * len(plan.grasps), abs=1.5)
+
+
+def test_what_sticks_out_from_under_a_raised_part_does_not_stop_the_fingers():
+    shapes = {name: shape_of(name) for name in ("ell", "red-tile")} | CUBES
+    parts = [block(yaw_deg=0, base_mm=10), part("red-tile", 506, 6, 45)]
+    plan = plans(parts, shapes, Planner(shapes, FINGERS, strict=True), (0, 200), missed=parts[1:])[1]
+    assert made(plan, parts) == parts[:1]
+
+
 def test_a_stacked_cube_needs_a_second_view():
     stack = [block(), block(503, 2, 35, base_mm=50)]
     one, two = plans(stack, missed=stack[:1])

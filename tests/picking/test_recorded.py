@@ -72,6 +72,14 @@ def test_a_pose_that_the_labeller_had_to_correct_gives_no_grasps():
     assert "from where the pose does" in refused[0]["reason"]
 
 
+def test_a_pose_that_is_a_little_out_gives_grasps_where_the_labeller_has_the_parts():
+    before, scene = results()[0], SceneRecord.load(SCENE)
+    for frame in scene.frames:
+        frame.flange_in_base = frame.flange_in_base.model_copy(update={"X": frame.flange_in_base.X + 4})
+    scene.save(SCENE)
+    assert results()[0] == before != []
+
+
 def test_one_pose_is_not_used_for_a_folder_of_images():
     write_calibration(Path("lens.json"), 0.2)
     line = (
