@@ -15,7 +15,7 @@ import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -65,8 +65,9 @@ class _Shared(threading.local):
 
 
 @cache
-def _shared(folder: Path) -> tuple[FileLock, _Shared]:
-    return FileLock(folder / "meta" / ".lock"), _Shared()
+def _shared(folder: Path) -> tuple[AbstractContextManager[object], FileLock, _Shared]:
+    """Threads queue at the first lock. At the second they would sleep between their tries."""
+    return threading.RLock(), FileLock(folder / "meta" / ".lock"), _Shared()
 
 
 class Files:
@@ -74,7 +75,7 @@ class Files:
 
     def __init__(self, root: Path) -> None:
         self.root, self._prefix = root, f"{root}{os.sep}"
-        self.lock, self._state = _shared(root.resolve())
+        self._turn, self._lock, self._state = _shared(root.resolve())
 
     @property
     def changing(self) -> bool:
@@ -128,7 +129,7 @@ class Files:
         if self.changing:
             yield
             return
-        with self.lock:
+        with self._turn, self._lock:
             self._state.finished = self._finish()
             with self.draft() as staged:
                 yield
@@ -213,7 +214,7 @@ class Files:
         if self.changing:
             yield
         elif os.access(self.root / "meta", os.W_OK):
-            with self.lock:
+            with self._turn, self._lock:
                 self._finish()
                 yield
         elif self.exists(JOURNAL):
