@@ -1,7 +1,7 @@
 """What a person does to labels. Each call is one action, which is stored as edits and can be undone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,7 +20,7 @@ from woodencube.dataset.scenes.image_labels import ImageLabels
 from woodencube.dataset.scenes.labelling import Labelling
 from woodencube.dataset.scenes.moving import can_follow, moved_to, stood_elsewhere
 from woodencube.dataset.scenes.solutions import Part
-from woodencube.dataset.store import HISTORY, Dataset, Review, label_name, record_name
+from woodencube.dataset.store import HISTORY, Dataset, label_name, record_name
 from woodencube.geometry.arrays import Floats
 from woodencube.geometry.errors import WoodenCubeError
 
@@ -87,25 +87,6 @@ def decide_of_part(labelling: Labelling, part: int, action: int, kind: Kind, nam
         return  # no view shows it
     stem, label = found
     labelling.add(stem, [labelling.edit(stem, action, kind, label.changed(name=name), old_name=old_name)])
-
-
-def save_reviews(dataset: Dataset, reviews: Mapping[str, Review]) -> set[str]:
-    """Store labels as a person left them, if nothing has changed since each review's ``revision``. Images go by stem.
-
-    A part that was named or moved is corrected in all its views. Returns the stems whose label files changed.
-    """
-    with acting(dataset) as action:
-        for stem, review in reviews.items():
-            if dataset.review(stem).revision != review.revision:
-                raise StaleRevision(f"The labels of {stem} were changed elsewhere.")
-        opened = open_images(action, reviews)
-        for stem, review in reviews.items():
-            if review.labels is None:
-                dataset.files.write(label_name(stem), None)
-            else:
-                wanted = ImageLabels(list(map(LabelRecord.of, review.labels, review.accepted)), review.reviewed)
-                revise(action, opened[stem], stem, wanted)
-        return action.store() | {stem for stem, review in reviews.items() if review.labels is None}
 
 
 def open_images(action: Action, stems: Collection[str]) -> dict[str, Labelling]:
@@ -186,16 +167,20 @@ def undo(dataset: Dataset, number: int | None = None) -> PastAction:
         past = {each.number: each for each in past_actions(dataset)}
         if not (undone := past.get(max(past, default=0) if number is None else number)):
             raise NoSuchAction(f"{dataset.root} has no action {'' if number is None else f'{number} '}to undo.")
-        scenes = [scene for name in action.scenes_with(undone.stems) if (scene := action.scene(name))]
-        stems = _renamed_back(dataset, undone) if undone.names else undone.stems
-        opened = dict.fromkeys([*scenes, *map(action.of, stems)])
-        remove_edits(opened, undone.number)
-        for labelling in opened if undone.names else ():
-            labelling.stale |= labelling.records.keys()
+        _take_back(action, undone)
         history, last = dataset.history(), action.take_number()
         renamings = {n: names for n, names in history.renamings.items() if n != undone.number}
         dataset.files.write(HISTORY, history.model_copy(update={"renamings": renamings, "last_action": last}))
     return undone
+
+
+def _take_back(action: Action, undone: PastAction) -> None:
+    scenes = [scene for name in action.scenes_with(undone.stems) if (scene := action.scene(name))]
+    stems = _renamed_back(action.dataset, undone) if undone.names else undone.stems
+    opened = dict.fromkeys([*scenes, *map(action.of, stems)])
+    remove_edits(opened, undone.number)
+    for labelling in opened if undone.names else ():
+        labelling.stale |= labelling.records.keys()
 
 
 def remove_edits(opened: Iterable[Labelling], number: int) -> dict[str, list[Edit]]:

@@ -11,7 +11,10 @@ from woodencube.capture.simulation import orbit_poses, write_recording
 from woodencube.cs_sam.multiview.group.appearance import appearances
 from woodencube.cs_sam.pipeline import labeller
 from woodencube.dataset import read_image
-from woodencube.dataset.corrections import save_reviews
+from woodencube.dataset.corrections import open_images, revise
+from woodencube.dataset.records import LabelRecord
+from woodencube.dataset.scenes.action import acting
+from woodencube.dataset.scenes.image_labels import ImageLabels
 from woodencube.dataset.scenes.recorded import SceneRecord
 from woodencube.dataset.scenes.solutions import Part, SceneSolution, SolvedView
 from woodencube.geometry.boxes import directions, min_area_box
@@ -58,7 +61,10 @@ def record(root, name, scene, views=4, take=0, **errors):
 
 def save(dataset, stem, **changes):
     """As the editor does."""
-    save_reviews(dataset, {stem: replace(dataset.review(stem), **changes)})
+    review = replace(dataset.review(stem), **changes)
+    wanted = ImageLabels(list(map(LabelRecord.of, review.labels, review.accepted)), review.reviewed)
+    with acting(dataset) as action:
+        revise(action, open_images(action, [stem])[stem], stem, wanted)
 
 
 def accept(dataset, stem):

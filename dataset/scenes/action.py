@@ -1,5 +1,6 @@
 """One action on a dataset: it opens the scenes and images that it changes, and stores them all at its end."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -71,11 +72,12 @@ class Action:
 
     def store(self) -> set[str]:
         """Write all that is open, and close it. Returns the stems whose label files changed."""
-        opened = [*filter(None, self._scenes.values()), *self._images.values()]
+        opened, written = deque([*filter(None, self._scenes.values()), *self._images.values()]), set[str]()
         self._scenes, self._images = {}, {}
-        written = {stem for labelling in opened for stem in labelling.store()}
-        self.touched.update(stem for labelling in opened for stem in labelling.touched)
-        self.edited.update(s for e in opened for s, own in e.edits.items() if own and own[-1].action == self._number)
+        while opened:  # each is let go at once, since storing fills its caches
+            written |= (labelling := opened.popleft()).store()
+            self.touched.update(labelling.touched)
+            self.edited.update(stem for stem, own in labelling.edits.items() if own and own[-1].action == self._number)
         return written
 
     def _opened(self, labelling: Labelling) -> Labelling:
