@@ -10,6 +10,7 @@ from helpers import iou
 
 from woodencube.capture.simulation import Scene, WoodenBlock, orbit_poses, write_recording
 from woodencube.capture.simulation.catalogue import CATALOGUE, mixed_scene, rectangle
+from woodencube.capture.simulation.cell import Conditions, simulated_cell
 from woodencube.capture.simulation.viewpoints import looking_at
 from woodencube.cs_sam.multiview.solver import UnsolvedScene, Viewpoint, solve
 from woodencube.dataset import DOUBTED
@@ -17,6 +18,7 @@ from woodencube.dataset.images import read_image
 from woodencube.dataset.scenes.placed import Placed
 from woodencube.dataset.scenes.projection import Projection
 from woodencube.geometry.camera import View
+from woodencube.geometry.poses import Xyzabc
 
 NOISE = {"pose_noise_mm": 0.5, "pose_noise_deg": 0.08}
 CUBES = tuple(
@@ -130,6 +132,17 @@ def test_a_part_that_no_view_shows_whole_is_not_missed_in_silence(solved):
     )
     (unfitted,) = solution.unfitted
     assert bar.footprint.distance(shapely.Point(unfitted.x_mm, unfitted.y_mm)) < 5
+
+
+def test_a_part_whose_walls_pass_for_its_top_is_not_dropped_as_a_mark_on_the_table(tmp_path, annotator):
+    with simulated_cell(conditions=Conditions(parts=10)) as world:
+        scene = world.scene("scene_0018")
+    places = (500, 35, 680, 70), (500, 35, 720, 90), (500, -35, 580, 45), (535, -35, 580, 70), (465, 35, 620, 110)
+    poses = [Xyzabc(X=x, Y=y, Z=z, A=a, B=0, C=180).pose for x, y, z, a in places]
+    viewpoints = viewpoints_of(tmp_path, write_recording(tmp_path, scene, poses, scale=0.5).record)
+    solution = solve(viewpoints, lambda: annotator.segmenter, placed=(), cube_edge_mm=None, board_z_mm=0)
+    noticed = shapely.MultiPoint([(each.x_mm, each.y_mm) for each in (*solution.parts, *solution.unfitted)])
+    assert all(each.footprint.convex_hull.distance(noticed) < 5 for each in scene.blocks)
 
 
 def test_one_view_is_enough_for_parts_that_the_robot_placed(solved):

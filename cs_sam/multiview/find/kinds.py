@@ -26,6 +26,7 @@ _SEVERAL_AREA = 1.7  # times a shape's area: room for two, less the error of the
 _SEARCH_MARGIN = 0.3  # of a shape's radius, round a rough outline
 _LEAST_ROOM = 0.7  # of a shape's area; a smaller region is not searched
 _LEAST_IN_ROOM = 0.3  # of a guess beside a member, that must lie on something unexplained
+_WITH_WALLS = 1, 1.4, 2  # times a silhouette's height, which lies between those of the part's base and top
 _SAME_GUESS_MM = 1.5  # guesses that are closer would snap to the same fit
 _MOST_TAKEN = 0.15  # of a guess, that may lie on sure members, since neighbours touch
 
@@ -55,6 +56,9 @@ def find_more(reconstruction: Reconstruction) -> None:
         )
         for each in reconstruction.unexplained():
             loose += [SearchArea(each.hull_at(top_mm), top_mm, 0, None) for top_mm in reconstruction.tops_mm[each]]
+        for each in reconstruction.underrated():
+            top_mm = reconstruction.tops_mm[each][0]
+            loose += [SearchArea(each.hull_at(top_mm), top_mm * times, 0, None) for times in _WITH_WALLS]
         for rank, kind in enumerate(kinds):
             if (is_sure(kind[0]) or kind[0].edge_mm) and not any(_tiles(each[0], kind[0]) for each in kinds[:rank]):
                 for level in range(_MOST_LEVELS):

@@ -28,6 +28,7 @@ _CELL_PX = 6  # between the pixels whose colour is tested
 _AT_PRISM_DIVISOR = 3  # a leftover within a third of its radius of a prism is that prism
 _MOST_EXPLAINED = 0.3  # of a weak candidate's area; if prisms cover more, it is one of them
 _SAME_PLACE = 0.5  # of the larger of two outlines; the border may cut the other
+_HIDING = 0.2  # of the larger of an outline and a hidden place, that they share
 _LEAST_BLOB_CELLS = 12  # smaller blobs are specks
 _COLOUR_NOISE = 0.05  # in log levels: colours this close are the same, however near the table's they are
 
@@ -90,6 +91,7 @@ def _places(reconstruction: Reconstruction) -> Iterator[Place]:
         ):
             yield Place(prism.polygon, prism.top_mm, views[0])
     yield from _outlined_twice(reconstruction)
+    yield from _hiding_the_table(reconstruction)
     known = reconstruction.outlined()
     for each in reconstruction.unexplained():
         flat = reconstruction.tops_mm[each] and reconstruction.tops_mm[each][0] < LEAST_HEIGHT_MM
@@ -111,6 +113,17 @@ def _outlined_twice(reconstruction: Reconstruction) -> Iterator[Place]:
             and shapely.intersects(larger.outline, [reconstruction.rim, reconstruction.region]).any()
         ):
             yield larger
+
+
+def _hiding_the_table(reconstruction: Reconstruction) -> Iterator[Place]:
+    """What SAM has outlined above the table in one view, where the views do not show the table's texture either."""
+    standing = standing_silhouettes(reconstruction)
+    standing += [(each, reconstruction.tops_mm[each][0]) for each in reconstruction.underrated()]
+    hidden = reconstruction.hidden_places() if standing else []
+    for each, top_mm in standing:
+        outline = each.hull_at(top_mm)
+        if not each.cut and any((outline & place).area > _HIDING * max(outline.area, place.area) for place in hidden):
+            yield Place(outline, top_mm, each.image)
 
 
 def _colour_blobs(reconstruction: Reconstruction) -> Iterator[Place]:

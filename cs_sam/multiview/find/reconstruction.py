@@ -52,6 +52,7 @@ _USUAL_PIECES = 0.5  # the share of the pieces that must be like another prism
 _LARGER_THAN_A_PIECE = 1.3  # times a piece's area: a reserve that covers more would join the pieces again
 _LEAST_OUTLINED = 0.55  # of a prism's silhouette, since SAM may outline its top alone
 _CLEARLY_BETTER = 0.05  # of the selection score, for a candidate to be fitted beside its double
+_UNDERRATED = 4  # times the height of a fit
 _SAME_CENTRE = 0.05  # of its radius: a quick test before the outlines are compared
 
 
@@ -144,6 +145,11 @@ class Reconstruction:
     def raised(self) -> list[Raised]:
         """What stands on a table that has a texture, and is no prism."""
         return self._table_map.unexplained(self.prisms) if self._table_map else []
+
+    def hidden_places(self) -> list[shapely.Geometry]:
+        """Where such a table does not show, and no prism is in the way."""
+        places = self._table_map.covered(self.prisms) if self._table_map else []
+        return [shapely.multipoints(each).convex_hull for each in places]
 
     def covered(self, known: Sequence[Prism]) -> bool:
         """Whether such a table is hidden anywhere by something other than a final prism."""
@@ -283,6 +289,16 @@ class Reconstruction:
         """The silhouettes that show one sure prism."""
         sure = self.sure
         return [(each, prism) for each in self.tops_mm if (prism := outlined_by(each, sure))]
+
+    def underrated(self) -> list[Silhouette]:
+        """The crisp ones that stand far higher than their fit. Walls of a part's own colour can pass for its top."""
+        fits, least_mm = self.prisms + self.flat, _UNDERRATED * self.least_height_mm
+        return [
+            each
+            for each, tops_mm in self.tops_mm.items()
+            if each.quality > CRISP and not each.cut and min(tops_mm, default=0) > least_mm
+            if (fit := outlined_by(each, fits)) and min(tops_mm) > _UNDERRATED * fit.top_mm
+        ]
 
     def unexplained(self) -> list[Silhouette]:
         """Those that are not mostly covered by what was found."""
