@@ -92,7 +92,7 @@ def main(
     images = images or root / "images"
     reading: dict[str, Any] = {"images": images, "classes": parse_classes(options["classes"])}
     splits = splits_used(root, predictions[0])
-    labels = read_truth(truth, options["split"], splits, format_name=options["truth_format"], **reading)
+    labels = read_truth(truth, options["split"], splits, warn, format_name=options["truth_format"], **reading)
     # A simulator's truth is not the dataset's labels, and has corners of its own.
     headings = read_headings(truth if simulators else root, labels.names, bool(options["heading"]), options["symmetry"])
     conditions, runs = Conditions.read(root, labels.stems), {}

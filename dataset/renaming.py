@@ -36,6 +36,8 @@ class Renamed:
     stems: set[str] = field(default_factory=set)
     open_groups: bool = False
     """Whether any part is now unnamed or dismissed."""
+    merged: bool = False
+    """Whether two groups or classes have got one name."""
     action: int = 0
 
 
@@ -72,6 +74,7 @@ def rename_classes(
             dataset.files.write(HISTORY, dataset.history().with_renaming(number, names))
             uses = Counter([*seen, *names.values()])
             rename_headings(dataset, {old: new for old, new in names.items() if uses[new] == 1})
+            done.merged = any(uses[new] > 1 for new in names.values())
 
         for name, scene in scenes.items():
             parts = scene.solution.parts

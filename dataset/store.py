@@ -329,10 +329,11 @@ class Dataset:
 
 
 @contextmanager
-def whole_state(folder: Path) -> Iterator[None]:
+def whole_state(folder: Path) -> Iterator[Dataset]:
     """As :meth:`Dataset.reading`, for a folder that may be a dataset or the ``labelTxt`` of one."""
-    with Dataset(whole.parent if (whole := folder.resolve()).name == "labelTxt" else folder).reading():
-        yield
+    dataset = Dataset(whole.parent if (whole := folder.resolve()).name == "labelTxt" else folder)
+    with dataset.reading():
+        yield dataset
 
 
 @lru_cache(maxsize=4)

@@ -1,6 +1,6 @@
 """Reading predictions, and lining their image and class names up with the truth's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from woodencube.dataset.detections import detection_files, read_detections
 from woodencube.dataset.exchange.tables import is_dota, read_any_table
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.image_folders import stem_of
+from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.dataset.splits import Split, keys_in_split
 from woodencube.dataset.store import whole_state
 from woodencube.dataset.table import BoxTable, label_files, read_table
@@ -22,23 +23,34 @@ _MOST_NAMED = 5  # so that a note fits on a line
 
 
 def read_truth(
-    folder: Path, split: Split | None = None, splits: dict[str, Split] | None = None, **options: Any
+    folder: Path,
+    split: Split | None = None,
+    splits: dict[str, Split] | None = None,
+    report: Callable[[str], object] = lambda _: None,
+    **options: Any,
 ) -> BoxTable:
     """The labels of a dataset or of label files, or those of one split: of ``splits``, or of its own.
 
+    Images in which a part may be missing are left out, and ``report`` is told.
     ``options`` are ``images``, ``format_name`` and ``classes``, for formats other than DOTA's.
     """
     if detection_files(folder) and not (folder / "labelTxt").is_dir():
         raise WoodenCubeError(f"{folder} holds Task 1 detections. The truth comes first, then the predictions.")
     if is_dota(folder):
-        with whole_state(folder):
+        with whole_state(folder) as dataset:
             paths = label_files(folder)
             if split:
                 chosen = keys_in_split(folder, split, splits)
                 paths = [path for path in paths if stem_key(path.stem) in chosen]
-            truth = read_table(paths)
+            whole = [path for path in paths if not waiting_places(dataset, path.stem)]
+            truth = read_table(whole)
         if not paths:
             raise WoodenCubeError(f"{folder} holds no DOTA label files, and no labelTxt folder with any.")
+        if waiting := len(paths) - len(whole):
+            remedy = "cube-annotate review accepts them"
+            if not whole:
+                raise WoodenCubeError(f"A part may be missing in every image, so none is scored until {remedy}.")
+            report(f"Left out of {folder}: images in which a part may be missing, until {remedy}: {waiting}")
     elif split:
         raise WoodenCubeError(f"--split needs a dataset. Import {folder}, or give the folder of that split alone.")
     else:

@@ -17,6 +17,8 @@ from woodencube.dataset.scenes.unfitted import waiting_places
 from woodencube.detection import Detector, runs
 from woodencube.detection.runtime.detections import Detections
 from woodencube.geometry.boxes import xyxy_to_quad
+from woodencube.geometry.errors import WoodenCubeError
+from woodencube.metrics import read_truth
 from woodencube.review.catalogue import Catalogue
 
 STEMS = ("sure", "partly", "faint", "bare")
@@ -98,6 +100,18 @@ def test_what_may_be_missed_is_marked_until_a_person_accepts_the_image(out, labe
         accept(out, stem)
         assert label()[stem] is Status.KEPT
         assert not waiting_places(out, stem)
+
+
+def test_an_image_in_which_a_part_may_be_missing_is_scored_only_once_it_is_accepted(out):
+    by_detector()
+    notes = []
+    assert read_truth(out.root, report=notes.append).stems == ["sure"]
+    assert [note.rpartition(": ")[2] for note in notes] == ["1"]
+    out.label_path("sure").unlink()
+    with pytest.raises(WoodenCubeError, match="may be missing in every image"):
+        read_truth(out.labels_dir)
+    accept(out, "partly")
+    assert read_truth(out.root).stems == ["partly"]
 
 
 def test_the_command_marks_what_a_run_saw_under_its_threshold(out, monkeypatch):

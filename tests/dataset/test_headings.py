@@ -14,7 +14,7 @@ from woodencube.dataset import Dataset
 from woodencube.dataset.classes.headings import Headings, StatedHeadings, align_headings, heading_rad
 from woodencube.dataset.classes.prototypes import part_turns, turn
 from woodencube.dataset.classes.symmetry import is_same_heading
-from woodencube.dataset.corrections import undo
+from woodencube.dataset.corrections import correct_cube, undo
 from woodencube.dataset.renaming import rename_classes
 from woodencube.dataset.scenes.action import Action, acting
 from woodencube.dataset.scenes.edited import read_solutions
@@ -85,6 +85,16 @@ def test_a_class_whose_parts_face_two_ways_has_no_heading_until_it_is_aligned(ou
     assert Headings.of(out.root).symmetries == SYMMETRIES
     for stem, boxes in before.items():
         assert quad_to_box([each.quad for each in out.labels(stem)]) == pytest.approx(boxes, abs=0.02)
+
+
+def test_two_groups_that_get_one_name_face_one_way(out):
+    turn_round(out, "b")
+    for part in read_solutions(out.root)["b"].parts:
+        if part.name == "ell":
+            correct_cube(out, "b", part.id, name="other")
+    cube(f"cube-annotate name {out.root} other=ell")
+    assert agrees(out, "ell")
+    assert Headings.of(out.root).symmetries == SYMMETRIES
 
 
 def test_an_image_outside_the_scenes_has_headings_only_if_that_is_stated(out):
