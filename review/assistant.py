@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _MOST_IMAGES, _MOST_WINDOWS = 6, 6
 _MOST_OBJECTS_ACROSS, _OBJECTS_ACROSS, _LEAST_OBJECT_PX = 12, 8, 12
 _LOOSENESS = 0.08  # of the box round a label, as a prompt
-_PEERS = 1  # earlier objects of the image, fitted with the new one: they share its camera and often its size
+_PEERS = 2  # earlier objects of the image, fitted with the new one: they share its camera and often its size
 
 
 @dataclass
