@@ -40,10 +40,11 @@ def left_out(**computer):
     return {each.name for each in WORKCELL + LABELLING if each.marker and not each.marker.evaluate(environment)}
 
 
-def test_a_package_is_left_out_only_where_it_has_no_wheel():
-    for system, machine in ("linux", "x86_64"), ("win32", "AMD64"), ("darwin", "arm64"):
+def test_a_package_is_left_out_only_where_it_has_no_wheel_or_no_use():
+    for system, machine in ("linux", "x86_64"), ("win32", "AMD64"):
         assert not left_out(sys_platform=system, platform_machine=machine)
-    assert left_out(sys_platform="linux", platform_machine="aarch64") == {"pycolmap"}
+    assert left_out(sys_platform="darwin", platform_machine="arm64") == {"openvino"}
+    assert left_out(sys_platform="linux", platform_machine="aarch64") == {"openvino", "pycolmap"}
     assert left_out(**INTEL_MAC) > {"genicam", "harvesters", "py-opw-kinematics", "pycolmap", "timm", "torch"}
 
 
