@@ -42,10 +42,10 @@ def drop_holes(reconstruction: Reconstruction) -> None:
         ]
 
 
-def standing_silhouettes(reconstruction: Reconstruction) -> list[tuple[Silhouette, float]]:
+def standing_silhouettes(reconstruction: Reconstruction, least: float = CRISP) -> list[tuple[Silhouette, float]]:
     """The crisp ones that no prism explains and that clearly stand above the table, each with its height."""
     least_mm = _CLEARLY_STANDING * reconstruction.least_height_mm
-    crisp = ((each, reconstruction.tops_mm[each]) for each in reconstruction.unexplained() if each.quality > CRISP)
+    crisp = ((each, reconstruction.tops_mm[each]) for each in reconstruction.unexplained() if each.quality > least)
     high = [(each, tops_mm[0]) for each, tops_mm in crisp if tops_mm and min(tops_mm) > least_mm]
     return [(each, top_mm) for each, top_mm in high if not _may_be_shadow(reconstruction, each)]
 

@@ -28,6 +28,7 @@ _CELL_PX = 6  # between the pixels whose colour is tested
 _AT_PRISM_DIVISOR = 3  # a leftover within a third of its radius of a prism is that prism
 _MOST_EXPLAINED = 0.3  # of a weak candidate's area; if prisms cover more, it is one of them
 _SAME_PLACE = 0.5  # of the larger of two outlines; the border may cut the other
+_FAIR = 0.5  # the quality from which an outline can bear out a crisp one
 _HIDING = 0.2  # of the larger of an outline and a hidden place, that they share
 _LEAST_BLOB_CELLS = 12  # smaller blobs are specks
 _COLOUR_NOISE = 0.05  # in log levels: colours this close are the same, however near the table's they are
@@ -100,15 +101,16 @@ def _places(reconstruction: Reconstruction) -> Iterator[Place]:
 
 
 def _outlined_twice(reconstruction: Reconstruction) -> Iterator[Place]:
-    """What SAM has outlined at one place above the table in two views, although it is like no part that was found."""
-    places = [
-        Place(each.hull_at(top_mm), top_mm, each.image)
-        for each, top_mm in standing_silhouettes(reconstruction)
+    """What SAM has outlined at one place above the table in two views, and crisply in one of them."""
+    places = {
+        Place(each.hull_at(top_mm), top_mm, each.image): each.quality > CRISP
+        for each, top_mm in standing_silhouettes(reconstruction, _FAIR)
         if np.hypot(*each.image.lean(each.centre_px)) < _STEEPEST_LEAN
-    ]
+    }
     for larger, smaller in combinations(sorted(places, key=lambda each: -each.outline.area), 2):
         if (
             larger.seen_in is not smaller.seen_in
+            and (places[larger] or places[smaller])
             and (larger.outline & smaller.outline).area > _SAME_PLACE * larger.outline.area
             and shapely.intersects(larger.outline, [reconstruction.rim, reconstruction.region]).any()
         ):
