@@ -33,6 +33,7 @@ _DIFFERENT, _SAME = 0.5, 0.25  # of a mismatch, which is 0 for equal detail and 
 _MOST_SHIFT, _LEAST_CORRELATION, _MOST_DETAIL = 8, 0.35, 0.03  # for laying the second view on the first
 _LEAST_PATCH, _LEAST_MATCHED = 30, 0.5  # the cells that prove a height, and the share of a thing that must be matched
 _MOST_HEIGHTS, _HEIGHT_ERROR = 6, 1.7  # in steps of the sweep. A cell matches from that far below its height
+_PLAIN_ERROR_MM = 5.0  # of a height that only a rim shows, which is mixed with the wall under it
 _HIGHEST_MM, _LONGEST_MM = 130.0, 150.0  # of something unknown
 _TALLEST = 0.4  # of the camera's height: how far up a surface is looked for, which the gripper's body might meet
 _LEAST_UPON = 120  # the cells that prove that something stands on a face
@@ -71,9 +72,9 @@ class GroundImage:
         axes = np.array([[1, -1, 0], [0, -1, 1], [1 / 3, 1 / 3, 1 / 3]])
         return np.asarray(cv2.transform(cv2.blur(self.levels, (3, 3)), axes), np.float32)
 
-    def motley_share(self, face: Bools, among: Bools | None = None) -> float:
-        """The share of a face, or of some of it, that has another hue than most of it."""
-        if not len(colours := self._colours[face if among is None else face & among]):
+    def share_unlike(self, cells: Bools, face: Bools) -> float:
+        """The share of some cells that have another hue than most of a face."""
+        if not len(colours := self._colours[cells]):
             return 0
         gaps = colours - np.quantile(self._colours[face], 0.5, axis=0, method="nearest")
         return float(np.mean(np.abs(gaps[:, :2]).max(axis=1) > np.where(gaps[:, 2] > -_SHADE, _LEAST_HUE, _SHADE_HUE)))
@@ -156,7 +157,7 @@ class Parallax:
         plain = morph(mask & ~self._textured, cv2.MORPH_OPEN, _LEAST_PLAIN)
         count, patches = cv2.connectedComponents(plain.view(np.uint8))
         rims = (mask & morph(patches == each, cv2.MORPH_DILATE, 2 * _WINDOW + 1) for each in range(1, count))
-        return max(map(self._proven_mm, (mask, *rims)))
+        return max([self._proven_mm(mask), *(self._proven_mm(each) + _PLAIN_ERROR_MM for each in rims)])
 
     def _proven_mm(self, mask: Bools) -> float:
         heights_mm, counts, telling = self._sweep(self._less_feet(mask) if mask.any() else mask, _HIGHEST_MM)

@@ -27,13 +27,19 @@ WIDE_BASELINE = 0.28
 _AROUND_MM = 80  # how far round the detections the table is looked at
 _MOST_SHIFT_MM = 2.5  # between two views of the table; more means that the poses or the table's height are wrong
 _BOX_ERROR_MM = 1.0  # of a detection whose outline was not fitted
+_BY_SIZE_ERROR_MM = 5.0  # of the height that a detection's size suggests
 _EXPLAINED = 0.75  # an unsure detection with this much of it on located parts shows nothing else
 _UNDER = 0.3  # of a stacked part's footprint: what shares this much of it lies under it
 _MISSED_SUPPORT, _MOST_SHARED = 0.5, 0.05  # of an outline with no detection, and the share of it on located parts
 _MOST_MOTLEY = 0.12  # of a top, that may have another hue beyond what its class has
+_MOST_MOTLEY_RIM = 0.04  # the same for the rim of a flat part whose outline is broken
+_FLAT = 0.3  # of a part's width. Whatever stands on a neighbour can jut out over one that is lower
 _JUTTING, _MOST_MOTLEY_THERE = 0.02, 0.4  # the same for the part of a top that another detection's box covers
+_UNBROKEN = 0.97  # the support of an outline that nothing crosses
 _UNDERNEATH = 0.3  # of a raised part's length, by which what it stands on may stick out unnoticed
 _SCRAP = 0.25  # of a raised part's area
+_TOUCHING_MM = 8.0  # nothing is looked for nearer to a part than about half of this
+_CLEARLY_HIGHER_MM = 12.0  # for an upper bound, which has the error of two views in it
 _LEAN = 0.2  # of its height, by which a part that leans may reach beyond its top
 _HIGHEST = 3  # times its class's height, for a detection that looks too large
 
@@ -50,6 +56,8 @@ class Obstacle:
     """How high a detection's size says that it is."""
     search: Callable[[], float] = lambda: 0
     """For the highest surface that two views show on it."""
+    underside: tuple[shapely.Geometry, float] | None = None
+    """A detection's outline, and the most that its base can be at."""
 
     @cached_property
     def top_mm(self) -> float:
@@ -136,7 +144,7 @@ def lay_out(
             layout.refusals += [found] if found else []
             unlocated += [candidate] * candidate.placed
     if layout.parts:
-        explained = _add_detections(layout, survey, unlocated)
+        explained = _add_detections(layout, survey, unlocated, examined=not only)
         if not second:
             layout.obstacles += _missed(layout, survey.grid, shapes)
         elif not strict:
@@ -146,6 +154,7 @@ def lay_out(
             measure = partial(_top_of_stranger, each, layout, partial(survey.highest_mm, each, cells))
             search = partial(survey.shown_mm, each, ~explained)
             layout.obstacles.append(Obstacle(each, Why.UNKNOWN, measure, on_ground=True, search=search))
+        _refuse_crossed(layout, survey)
         layout.obstacles += [Obstacle(each, Why.UNSEEN, on_ground=True) for each in hidden if strict]
         _refuse_leaning(layout, strict=strict)
     return layout
@@ -155,6 +164,9 @@ def _sign_of_cover(part: Located, own: Candidate, first: Observation, survey: Su
     """Of something on a part that may have no detection."""
     if _is_motley(part, own, first, survey):
         return "its top has two colours"
+    flat = part.shape.height_mm < _FLAT * part.shape.sides_mm.min()
+    if flat and part.support < _UNBROKEN and survey.motley_rim_share(_top(first, part)) > _MOST_MOTLEY_RIM:
+        return "something of another colour crosses its edge"
     if survey.parallax and survey.parallax.carries(_top(first, part), part.top_mm):
         return "two views show something higher"
     return None
@@ -176,6 +188,22 @@ def _top(observation: Observation, part: Located) -> shapely.Geometry:
     return shapely.transform(part.footprint, partial(observation.on_ground, z_mm=part.top_mm))
 
 
+def _refuse_crossed(layout: Layout, survey: Survey) -> None:
+    """What lies on a part and has its colour may show only where it sticks out, and breaks the part's outline."""
+    strangers = [each for each in layout.obstacles if each.on_ground]
+    for part in [each for each in layout.parts if not each.base_mm and each.support < _UNBROKEN]:
+        top = _top(layout.observation, part)
+        touching = (each for each in strangers if each.polygon.dwithin(top, _TOUCHING_MM))
+        if any(survey.has_colour_of(each.polygon, top) and each.top_mm > part.top_mm for each in touching):
+            _refuse(layout, part, Why.COVERED, "something of its colour crosses its edge")
+
+
+def _refuse(layout: Layout, part: Located, why: Why, detail: str = "") -> None:
+    layout.parts.remove(part)
+    layout.refusals.append(Refusal(part.name, part.score, part.centre_mm, why, detail))
+    layout.obstacles.append(Obstacle(part.footprint.buffer(_LEAN * part.top_mm), Why.NEIGHBOUR))
+
+
 def _refuse_leaning(layout: Layout, *, strict: bool) -> None:
     """Of the parts that no second view has shown to be level. With ``strict``, unconfirmed ones get no grasp anyway."""
     first = layout.observation
@@ -186,28 +214,34 @@ def _refuse_leaning(layout: Layout, *, strict: bool) -> None:
         for part in doubted:
             others = [each for other, each in silhouettes.items() if other is not part]
             if leans(part, first, others + things):
-                layout.parts.remove(part)
-                layout.refusals.append(Refusal(part.name, part.score, part.centre_mm, Why.LEANS))
-                layout.obstacles.append(Obstacle(part.footprint.buffer(_LEAN * part.top_mm), Why.NEIGHBOUR))
+                _refuse(layout, part, Why.LEANS)
 
 
-def _add_detections(layout: Layout, survey: Survey, unlocated: list[Candidate]) -> Bools:
-    """Make obstacles of the detections that were not located. Returns the cells that all detections account for."""
+def _add_detections(layout: Layout, survey: Survey, unlocated: list[Candidate], *, examined: bool) -> Bools:
+    """Make obstacles of the detections that were not located. Returns the cells that all detections account for.
+
+    Unless they have been ``examined``, the sure ones keep their whole boxes.
+    """
     first, grid = layout.observation, survey.grid
     silhouettes = [_silhouette(first, part) for part in layout.parts]
     located, unknown = shapely.union_all(silhouettes), ~grid.mask(silhouettes, HALO)
     for candidate in unlocated:
         box = candidate.box
-        if candidate.score >= SURE or box.intersection(located).area < _EXPLAINED * box.area:
+        if candidate.score >= SURE or not (
+            box.intersection(located).area >= _EXPLAINED * box.area or survey.is_table(candidate, unknown)
+        ):
             # Its box may be poor, and nothing else is looked for this near it.
             footprint = _footprint(first, candidate).buffer(HALO * grid.cell_mm, quad_segs=2)
             measure = partial(survey.highest_mm, box.buffer(grid.cell_mm), unknown)
             measure = partial(_top_of, footprint, layout.parts, measure)
             silhouettes.append(first.rough_silhouette(candidate))
             by_size_mm, search = _by_size_mm(first, candidate), partial(survey.shown_mm, silhouettes[-1], unknown)
-            polygon = survey.less_table(footprint)
-            layout.obstacles.append(Obstacle(polygon, Why.NEIGHBOUR, measure, by_size_mm=by_size_mm, search=search))
-            if (shape := candidate.shape) and candidate.score >= SURE and by_size_mm > 1.5 * shape.height_mm:
+            polygon, fitted, shape = footprint, _fitted_footprint(first, candidate), candidate.shape
+            if examined or candidate.score < SURE:
+                polygon = survey.less_table(footprint) | fitted & footprint
+            underside = (fitted, by_size_mm - shape.height_mm + _BY_SIZE_ERROR_MM) if shape else None
+            layout.obstacles.append(Obstacle(polygon, Why.NEIGHBOUR, measure, False, by_size_mm, search, underside))
+            if shape and candidate.score >= SURE and by_size_mm > 1.5 * shape.height_mm:
                 layout.obstacles += _underneath(footprint, shape, by_size_mm - shape.height_mm, survey)
     for part in layout.parts:
         if part.base_mm:
@@ -278,11 +312,12 @@ def _top_of(footprint: shapely.Geometry, parts: list[Located], measure: Callable
 
 
 def _top_of_stranger(stranger: shapely.Geometry, layout: Layout, measure: Callable[[], float]) -> float:
-    """A scrap that is too small to measure, and sticks out from under a raised part, is what that part stands on."""
-    if (top_mm := measure()) < np.inf:
-        return top_mm
+    """A scrap that sticks out from under a raised part is what that part stands on, unless it is clearly higher."""
+    top_mm = measure()
     for part in (each for each in layout.parts if each.base_mm and stranger.area < _SCRAP * each.footprint.area):
-        if _silhouette(layout.observation, part).dwithin(stranger, _UNDERNEATH * part.shape.sides_mm.max()):
+        gap_mm = _silhouette(layout.observation, part).distance(stranger)
+        unmeasured = top_mm == np.inf and gap_mm < _UNDERNEATH * part.shape.sides_mm.max()
+        if unmeasured or (gap_mm < _TOUCHING_MM and 0 < top_mm - part.base_mm < _CLEARLY_HIGHER_MM):
             return part.base_mm
     return top_mm
 
@@ -293,6 +328,15 @@ def _footprint(observation: Observation, candidate: Candidate) -> shapely.Geomet
     heights_mm = [shape.height_mm, _by_size_mm(observation, candidate)] if shape else [0, observation.eye_mm[2] / 5]
     corners_mm = np.concatenate([observation.lifted(candidate.quad_mm, z_mm) for z_mm in heights_mm])
     return shapely.multipoints(corners_mm).convex_hull.buffer(_BOX_ERROR_MM, join_style="mitre")
+
+
+def _fitted_footprint(observation: Observation, candidate: Candidate) -> shapely.Geometry:
+    """Of a sure detection's outline, as far as the image shows it. Its thin tips would pass for table."""
+    shape, fit = candidate.shape, candidate.fit if candidate.score >= SURE else None
+    if not shape or not fit or fit.support < _MISSED_SUPPORT:
+        return shapely.Polygon()
+    top_mm = np.array(shape.outline_mm) @ fit.axes + fit.centre_mm
+    return shapely.Polygon(observation.lifted(top_mm, _by_size_mm(observation, candidate))).buffer(_BOX_ERROR_MM)
 
 
 def _by_size_mm(observation: Observation, candidate: Candidate) -> float:

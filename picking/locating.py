@@ -22,11 +22,14 @@ from woodencube.picking.refusals import Refusal, Why
 
 _LEAST_SUPPORT = 0.5  # of an outline. Grooves, flush neighbours and wood on wood leave gaps in the edge
 _PLAIN_SUPPORT = 0.9  # for edges alone to measure a height. A face with no texture has clear ones
+_AIDED_SUPPORT = 0.7  # the same where the detector is sure of the box, since a flush neighbour hides an edge
+_RAISED_SUPPORT = 0.8  # the same for a part on another, which may have its colour
 _FAINT_ERRORS = 8  # by which an edge's error grows as its support falls to nothing
 _LEAST_HOLD = 0.8  # grain alone gives about 0.5
 _AIDED_HOLD, _CLOSE_IOU = 0.5, 0.93  # which is enough where the detection fixes the place as closely as this
 _ONE_VIEW_MM = 8.0  # from one image, a part may look as it would if it were this much higher or lower
 _SIZE = -0.05, 0.03  # how much smaller and larger it may be once its height is measured. A chamfer makes a top smaller
+_RAISED_SIZE = 0.012  # a part that may have any height needs its size more nearly
 _EDGE_MM, _EDGE_PX = 0.2, 0.7  # how exactly two opposite edges tell a length; the greater holds
 _DISTORTION = 4  # times that, for the corners of a part whose lean two views have measured
 _PARALLAX_MM = 0.5  # how far a part's place in one view may be from where its height puts it
@@ -56,6 +59,8 @@ class Located:
     confirmed: bool
     heading_rad: float | None = None
     level: bool = False
+    support: float = 1
+    """The share of its outline that the image's edges show."""
 
     @property
     def top_mm(self) -> float:
@@ -157,7 +162,7 @@ def _locate(
         distortion_mm = _DISTORTION * error_mm
         # Two views measure heights from the table as they see it. Only a part's size shows whether that has moved.
         if not agrees or abs(parallax.table_mm) <= max(_TABLE_MM, _PARALLAX_MM * parallax.rise):
-            least, most = _SIZE[0] - slack, _SIZE[1] + slack
+            least, most = _SIZE[0] - slack, (_RAISED_SIZE if base_mm and agrees else _SIZE[1]) + slack
     else:
         measured = None
     if not least <= (excess := fit.scale / first.enlargement(top_mm) - 1) <= most:
@@ -174,7 +179,7 @@ def _locate(
     if may_be_on_foot(*first.picture, fit, shape):
         return refuse(Why.OUTLINE, "its top cannot be told from its foot")
     level = bool(measured and measured.leans_deg.max() <= measured.most_lean_deg)
-    return replace(standing_on(base_mm, bool(measured)), level=level)
+    return replace(standing_on(base_mm, bool(measured)), level=level, support=fit.support)
 
 
 def _base_of(
@@ -192,7 +197,8 @@ def _base_of(
         return 0
     if not measured.allows(base_mm + height_mm):
         return base_mm
-    nearest_mm = min(measured.tops_mm - height_mm, key=lambda each: abs(each - base_mm))
+    shown_mm = measured.tops_mm - height_mm
+    nearest_mm = shown_mm.mean() if np.ptp(shown_mm) < _SURE_HEIGHT_MM else shown_mm[abs(shown_mm - base_mm).argmin()]
     return float(np.clip(base_mm, *nearest_mm + _ON_PARTS * tolerance_mm * np.array([-1, 1])))
 
 
@@ -211,9 +217,9 @@ def _fault_of(
     # The edges come first. The texture may be that of a groove's floor, but not higher, nor far lower.
     if min(over_mm := tops_mm[-1] - tops_mm[0], tops_mm[-1] - top_mm) > tolerance_mm:
         return Why.COVERED, ""
-    if -over_mm > _DEEPEST_GROOVE * height_mm + tolerance_mm:
+    if -over_mm > _DEEPEST_GROOVE * height_mm * (fit.support >= _AIDED_SUPPORT) + tolerance_mm:
         return Why.HEIGHT, "its edges and its texture give different heights"
-    if base_mm and len(tops_mm) == 1 and fit.support < _PLAIN_SUPPORT:
+    if base_mm and len(tops_mm) == 1 and fit.support < _RAISED_SUPPORT:
         return Why.UNCONFIRMED, "its height is not sure"
     if not measured.allows(base_mm + height_mm):
         return Why.HEIGHT, f"its top is {top_mm:.0f} mm above the table, not {height_mm:.0f}"
@@ -245,7 +251,7 @@ def _measure(
     by_texture = parallax.plane_of(face, by_edges.top_mm if by_edges else shape.height_mm)
     if not (planes := [each for each in (by_edges, by_texture) if each]):
         return None
-    if not (aided or by_texture or fit.support >= _PLAIN_SUPPORT):
+    if not by_texture and fit.support < (_AIDED_SUPPORT if aided else _PLAIN_SUPPORT):
         return None
     slope_error = _LEAN_ERRORS * error_mm * parallax.rise / shape.sides_mm.min()
     return _Measured(

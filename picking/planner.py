@@ -169,7 +169,11 @@ class Planner:
 
     @staticmethod
     def _covered(part: Located, layout: Layout) -> bool:
-        """By a located part, or by a detection that has its middle on this part and may be higher."""
+        """By a located part, or by a detection that has its middle on this part or may jut out over its rim."""
+        undersides = [(each.footprint.buffer(_OVER_MM), each.base_mm + _OVER_MM) for each in layout.parts]
+        undersides += [each.underside for each in layout.obstacles if each.underside]
+        if any(base_mm > part.top_mm and each.intersects(part.footprint) for each, base_mm in undersides):
+            return True
         others = [each.footprint for each in layout.parts if each is not part and each.top_mm >= part.top_mm]
         if (shapely.area(shapely.intersection(part.footprint.buffer(-1), others)) > _COVERING_MM2).any():
             return True

@@ -30,6 +30,8 @@ class Why(StrEnum):
 
 HELPED_BY_A_VIEW = frozenset(Why) - {Why.CALIBRATION, Why.NOT_DOWN, Why.NO_SHAPE, Why.NO_GRIP, Why.REACH}
 """From another place, the answer may be different."""
+FOR_WANT_OF_A_VIEW = frozenset({Why.CUT, Why.LARGER, Why.UNCONFIRMED, Why.NEAR_VIEWS, Why.UNSEEN, Why.BLIND})
+"""From a better place, it will be."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ from woodencube.picking.log import Log
 from woodencube.picking.messages import Code, Reply, Request
 from woodencube.picking.observation import LIKELY, Candidate, Observation, observe
 from woodencube.picking.planner import Plan, Planner
-from woodencube.picking.refusals import HELPED_BY_A_VIEW, Why
+from woodencube.picking.refusals import FOR_WANT_OF_A_VIEW, HELPED_BY_A_VIEW, Why
 from woodencube.picking.viewpoint import Viewpoint
 
 MOST_SECOND_VIEWS = 6
@@ -149,7 +149,8 @@ class Service:
         reasons = list(dict.fromkeys(each.reason for each in refusals))
         reasons += ["parts of other classes are in the way"] * any(e.name == request.name for e in plan.grasps)
         message, astray = "; ".join(reasons[:3]), any(each.why == Why.CALIBRATION for each in refusals)
-        places_mm = [each.place_mm for each in refusals if each.why in HELPED_BY_A_VIEW]
+        places_mm = [each.place_mm for each in refusals if each.why in FOR_WANT_OF_A_VIEW and each.score >= SURE]
+        places_mm = places_mm or [each.place_mm for each in refusals if each.why in HELPED_BY_A_VIEW]
         places_mm += self._doubtful(observation, request.name)
         if astray and not self._tried_mm:  # The kept view may be from before the table or the arm was set up anew.
             self._views, places_mm = self._views[-1:], [each.place_mm for each in refusals]
@@ -178,20 +179,20 @@ class Service:
         # The first look takes in all the parts, and each further one turns to one of them.
         tries = len(self._tried_mm)
         wanted_mm = np.mean(places_mm, axis=0) if tries == 1 else places_mm[tries % len(places_mm)]
-        # They are round the robot's own view, so that they do not stray. A wide pair has the parts between its views.
-        start_mm, baseline = (eye_mm[:2], WIDE_BASELINE) if wide else (self._tried_mm[0], BASELINE[1])
-        self._partner_mm = start_mm
         aim_mm = observation.view.back_project(np.array([lens.width, lens.height]) / 2, 0)[:2]
+        best_mm, baseline = eye_mm[:2] + wanted_mm - aim_mm, WIDE_BASELINE if wide else BASELINE[1]
         ring_mm = baseline * eye_mm[2] * directions(2 * np.pi * (np.arange(_DIRECTIONS) + 0.5) / _DIRECTIONS)
-        steps_mm = start_mm + ring_mm - eye_mm[:2]
-        for step_mm in sorted(steps_mm, key=lambda each: float(np.linalg.norm(aim_mm + each - wanted_mm))):
-            if np.linalg.norm(eye_mm[:2] + step_mm - self._tried_mm, axis=1).min() < BASELINE[0] * eye_mm[2]:
+        # Any view so far may be its partner. Both must show the parts, so the one that is further off counts most.
+        pairs_mm = np.array([(each, each + spoke_mm) for each in self._tried_mm for spoke_mm in ring_mm])
+        for partner_mm, place_mm in pairs_mm[((pairs_mm - best_mm) ** 2).sum(axis=(1, 2)).argsort()]:
+            if np.linalg.norm(place_mm - self._tried_mm, axis=1).min() < BASELINE[0] * eye_mm[2]:
                 continue
-            base_T_flange = viewpoint.base_T_flange.copy()
+            base_T_flange, step_mm = viewpoint.base_T_flange.copy(), place_mm - eye_mm[:2]
             base_T_flange[:3, 3] += viewpoint.base_T_table[:3, :2] @ step_mm
-            table_z_mm = (viewpoint.base_T_table @ (*eye_mm[:2] + step_mm, 0, 1))[2]
+            table_z_mm = (viewpoint.base_T_table @ (*place_mm, 0, 1))[2]
             reach = self._planner.reach
             if not (reach and reach.fault([viewpoint.base_T_flange, base_T_flange], table_z_mm)):
+                self._partner_mm = partner_mm
                 return Xyzabc(**{axis: round(value, 3) for axis, value in Xyzabc.from_pose(base_T_flange)})
         return None
 

@@ -39,7 +39,16 @@ class Survey:
 
     def motley_share(self, face: shapely.Geometry, within: shapely.Geometry | None = None) -> float:
         cells = self.grid.mask([face.buffer(-_RIM * self.grid.cell_mm)])
-        return self._image.motley_share(cells, None if within is None else self.grid.mask([within]))
+        return self._image.share_unlike(cells if within is None else cells & self.grid.mask([within]), cells)
+
+    def motley_rim_share(self, face: shapely.Geometry) -> float:
+        cells, core = (self.grid.mask([face.buffer(-each * self.grid.cell_mm)]) for each in (_RIM, _RIM + _RING))
+        return self._image.share_unlike(cells & ~core, cells)
+
+    def has_colour_of(self, place: shapely.Geometry, face: shapely.Geometry) -> bool:
+        """Whether a face is unlike the table, and what else is so in a place mostly has the face's hue."""
+        own, cells = self.grid.mask([face]), self.grid.mask([place]) & self._odd
+        return bool(cells.any() and self._odd[own].mean() > 0.5 > self._image.share_unlike(cells, own))
 
     def is_even(self, place: shapely.Geometry, face: shapely.Geometry, top_mm: float) -> bool:
         """Whether a place on a face shows neither the table's colour through a hole, nor another height."""
@@ -50,13 +59,13 @@ class Survey:
         around = self.grid.mask([place.buffer(_HOLE_REACH * cell_mm) & face.buffer(-HALO * cell_mm)])
         return not self.parallax or self.parallax.share_off(around, top_mm) <= _MOST_UNEVEN
 
-    def is_table(self, candidate: Candidate) -> bool:
-        """Whether two views show nothing but table in a box, where they would show a part of its class."""
+    def is_table(self, candidate: Candidate, among: Bools | bool = True) -> bool:
+        """Whether two views show only table in a box or ``among`` its cells, where they would show its class."""
         parallax, shape = self.parallax, candidate.shape
         if not (parallax and shape and candidate.score < SURE and self.region.contains(candidate.box)):
             return False
-        cells = self._suspect[self.grid.mask([candidate.box], HALO)]
-        return shape.height_mm > parallax.least_mm and bool(cells.mean() < _MOST_SUSPECT)
+        cells = self._suspect[self.grid.mask([candidate.box], HALO) & among]
+        return shape.height_mm > parallax.least_mm and bool(cells.sum() < _MOST_SUSPECT * len(cells))
 
     def is_occupied(self, quad_mm: Floats, above_mm: float) -> bool:
         """Whether two views show a surface over a rectangle of the table or over half of it, at this height or more."""

@@ -153,6 +153,39 @@ def test_a_part_under_something_thin_is_left_if_its_class_has_one_colour(kind):
     assert [made(plan, [cube]) for plan in plans([cube], shapes)] == [[cube]] * 2
 
 
+@pytest.mark.parametrize("yaw_deg", [0, 40, 100])
+def test_a_plate_is_left_if_a_bar_of_its_own_steel_lies_across_it(yaw_deg):
+    shapes, parts = {"plate": shape_of("plate")}, [part("plate", yaw_deg=yaw_deg), part("bar", 500, 0, yaw_deg + 8, 4)]
+    assert not plans(parts, shapes, Planner(shapes, FINGERS, strict=True))[1].grasps
+
+
+@pytest.mark.parametrize("missed", [True, False])
+def test_a_plate_is_left_if_a_brick_on_its_neighbour_juts_out_over_it(missed):
+    shapes, length_mm = {name: shape_of(name) for name in ("plate", "brick")}, shape_of("plate").sides_mm.max()
+    reach_mm = (length_mm + shapes["brick"].sides_mm.max()) / 2 - (6 if missed else 1)
+    plate, under = part("plate", 460, 0, 0), part("plate", 460.5 + length_mm, 0, 0)
+    parts = [plate, under, part("brick", 460 + reach_mm, 0, 0, base_mm=4)]
+    plan = plans(parts, shapes, Planner(shapes, FINGERS, strict=True), missed=parts[1 : 2 + missed])[1]
+    assert plate not in made(plan, parts)
+    assert Why.COVERED in whys(plan)
+
+
+@pytest.mark.parametrize("ys_mm", [(0, 90), (-100, 100)])
+def test_no_finger_lands_on_a_plain_tile_that_is_a_little_higher_than_its_tip(ys_mm):
+    shapes = {"ell": shape_of("ell")}
+    for turn_rad in np.arange(6):
+        parts = [part("ell"), part("small-red-tile", *(500, 0) + 48 * directions(turn_rad))]
+        if not parts[0].footprint.intersects(parts[1].footprint):
+            plan = plans(parts, shapes, Planner(shapes, FINGERS, strict=True), ys_mm)[1]
+            assert len(made(plan, parts)) + len(plan.refusals) == 1
+
+
+def test_a_plate_is_lifted_off_another():
+    shapes, parts = {"plate": shape_of("plate")}, [part("plate", 502, 3, 55, base_mm=4), part("plate")]
+    plan = plans(parts, shapes, Planner(shapes, FINGERS, strict=True), (-100, 100), missed=parts[1:])[1]
+    assert made(plan, parts) == parts[:1]
+
+
 def test_a_neighbour_turns_the_fingers_and_each_pick_frees_the_next():
     corner, *arms = parts = [block(yaw_deg=0), block(551, 0, 0), block(500, 51, 0)]
     for plan in plans(parts):
