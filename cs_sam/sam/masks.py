@@ -12,6 +12,7 @@ from woodencube.geometry.raster import Raster
 _PIXEL_CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 SURE = 0.8  # the certainty from which on a mask's outline is believed
 _RIM_SHARE, _USUAL_PERCENTILE = 0.15, 80  # of the logit that a mask has well inside
+_LEAST_HOLE = 0.15  # of a mask's area
 _EMPTY_LOGIT = -2  # well below every threshold that is applied, so nothing under it is kept
 
 
@@ -46,6 +47,16 @@ class Mask:
             return self
         level = np.float32(_RIM_SHARE * np.percentile(inside, _USUAL_PERCENTILE))
         return Mask(Raster(self.logits.values - level, self.logits.xyxy_px), self.score)
+
+    def hole(self) -> Floats | None:
+        """The horizontal box round the largest hole, if that is a fair share of the mask."""
+        inside = np.asarray(self.logits.values > 0, np.uint8)
+        contours, tree = cv2.findContours(inside, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        holes = (each for index, each in enumerate(contours) if tree[0, index, 3] >= 0)
+        largest = max(holes, key=cv2.contourArea, default=None)
+        if largest is None or cv2.contourArea(largest) < _LEAST_HOLE * inside.sum():
+            return None
+        return envelope((largest[:, 0] + 0.5) * self.logits.cell_px + self.logits.xyxy_px[:2])
 
     def share_outside(self, xyxy: Floats) -> float:
         """How much of the mask lies outside a horizontal box."""

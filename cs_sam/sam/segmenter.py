@@ -9,13 +9,14 @@ import cv2
 import numpy as np
 
 from woodencube.cs_sam.prompts import Prompt
-from woodencube.cs_sam.sam.masks import Mask
+from woodencube.cs_sam.sam.masks import SURE, Mask
 from woodencube.cs_sam.sam.networks import Array, Features, normalised
 from woodencube.cs_sam.sam.runtimes import open_network
 from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.raster import Raster, crop
 
 _MOST_WHOLE_SHARE = 0.4  # of the window; a larger mask is the background
+_VAGUE = 0.6  # the certainty of a mask
 _WHOLES = ((1.5, 0.6), (4, 0.25))  # times the best-scoring mask's area, and the stability that is then enough
 
 
@@ -66,7 +67,17 @@ class Segmenter:
             for index, (logits, scores) in zip(indices, offers, strict=True):
                 choice = _whole_object(logits, scores) if len(scores) > 1 else 0
                 masks[index] = _mask(embedding, logits[choice], scores[choice])
+                if not len(prompts[index].points):
+                    masks[index] = self._not_the_ground(embedding, masks[index])
         return [masks[index] for index in range(len(prompts))]
+
+    def _not_the_ground(self, embedding: Embedding, mask: Mask) -> Mask:
+        """In a very loose box, SAM may vaguely outline the ground round the object. Then the object is the hole."""
+        if mask.certainty > _VAGUE or (xyxy := mask.hole()) is None:
+            return mask
+        ((logits, scores),) = self._decode(embedding, [Prompt("", xyxy.tolist())])
+        within = _mask(embedding, logits[0], scores[0])
+        return within if within.certainty > SURE else mask
 
     def alternatives(self, embedding: Embedding, points_px: Floats) -> list[list[Mask]]:
         """For each of the points (N, 2), the three masks that SAM offers for it alone, in SAM's order."""

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers import iou, ious, prompts_of
 
-from woodencube.capture.simulation import Scene, WoodenBlock, make_sample
+from woodencube.capture.simulation import CATALOGUE, Scene, WoodenBlock, make_sample
 from woodencube.cs_sam import Annotator, Prompt
 from woodencube.dataset import DOUBTED
 from woodencube.geometry.boxes import box_to_quad, envelope, grow
@@ -23,6 +23,12 @@ def test_top_faces_beat_the_papers_method(annotator, sample):
     assert 0.7 < np.mean(ious(paper, sample.truth)) < 0.92
     assert [(label.name, label.shape) for label in ours] == [(true.name, "cube") for true in sample.truth]
     assert np.median([label.doubt for label in ours]) < 0.2
+
+
+def test_a_very_loose_box_gives_the_object_and_not_the_ground_round_it(annotator):
+    tile = make_sample(0, Scene((CATALOGUE["red-tile"],), 0))
+    boxes = [grow(envelope(tile.truth[0].quad), each).tolist() for each in (0.3, 0.45, 0.6)]
+    assert min(iou(annotator.label(tile.image, [Prompt("tile", e)])[0].quad, tile.truth[0].quad) for e in boxes) > 0.85
 
 
 def test_touching_cubes(annotator):
