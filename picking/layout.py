@@ -1,7 +1,7 @@
 """All that stands on the table, as one view or two show it: the located parts, and everything else to keep clear of."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -41,6 +41,7 @@ _SCRAP = 0.25  # of a raised part's area
 _TOUCHING_MM = 8.0  # nothing is looked for nearer to a part than about half of this
 _CLEARLY_HIGHER_MM = 12.0  # for an upper bound, which has the error of two views in it
 _LEAN = 0.2  # of its height, by which a part that leans may reach beyond its top
+_BEYOND_THE_BORDER = 1.5  # times the height that is seen of a thing that the border cuts
 _HIGHEST = 3  # times its class's height, for a detection that looks too large
 
 
@@ -58,6 +59,8 @@ class Obstacle:
     """For the highest surface that two views show on it."""
     underside: tuple[shapely.Geometry, float] | None = None
     """A detection's outline, and the most that its base can be at."""
+    cut: bool = False
+    """By an image's border, beyond which its top may be."""
 
     @cached_property
     def top_mm(self) -> float:
@@ -66,10 +69,13 @@ class Obstacle:
 
     @cached_property
     def likely_top_mm(self) -> float:
-        """For the gripper's body. Few things reach up to it, so one whose height is not known counts as low."""
-        if self.top_mm == np.inf:
-            return max(self.by_size_mm, self.search())
-        return max(self.top_mm, self.search()) if self.on_ground else self.top_mm  # It may be several things.
+        """For the gripper's body. Few things reach up to it, so a whole one whose height is not known counts as low."""
+        seen_mm = self.by_size_mm if self.top_mm == np.inf else self.top_mm
+        if self.top_mm == np.inf or self.on_ground:  # It may be several things.
+            seen_mm = max(seen_mm, self.search())
+        if self.cut and self.top_mm == np.inf and seen_mm > self.by_size_mm:
+            return np.inf
+        return seen_mm * (_BEYOND_THE_BORDER if self.cut else 1)
 
 
 @dataclass(eq=False)
@@ -153,7 +159,8 @@ def lay_out(
         for each in strangers:
             measure = partial(_top_of_stranger, each, layout, partial(survey.highest_mm, each, cells))
             search = partial(survey.shown_mm, each, ~explained)
-            layout.obstacles.append(Obstacle(each, Why.UNKNOWN, measure, on_ground=True, search=search))
+            cut = any(each.dwithin(view.field.boundary, _TOUCHING_MM) for view in (first, second or first))
+            layout.obstacles.append(Obstacle(each, Why.UNKNOWN, measure, on_ground=True, search=search, cut=cut))
         _refuse_crossed(layout, survey)
         layout.obstacles += [Obstacle(each, Why.UNSEEN, on_ground=True) for each in hidden if strict]
         _refuse_leaning(layout, strict=strict)
@@ -240,7 +247,8 @@ def _add_detections(layout: Layout, survey: Survey, unlocated: list[Candidate], 
             if examined or candidate.score < SURE:
                 polygon = survey.less_table(footprint) | fitted & footprint
             underside = (fitted, by_size_mm - shape.height_mm + _BY_SIZE_ERROR_MM) if shape else None
-            layout.obstacles.append(Obstacle(polygon, Why.NEIGHBOUR, measure, False, by_size_mm, search, underside))
+            obstacle = Obstacle(polygon, Why.NEIGHBOUR, measure, by_size_mm=by_size_mm, search=search)
+            layout.obstacles.append(replace(obstacle, underside=underside, cut=candidate.cut))
             if shape and candidate.score >= SURE and by_size_mm > 1.5 * shape.height_mm:
                 layout.obstacles += _underneath(footprint, shape, by_size_mm - shape.height_mm, survey)
     for part in layout.parts:

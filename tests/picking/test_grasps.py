@@ -16,6 +16,7 @@ from woodencube.detection.runtime.detections import Detections
 from woodencube.geometry.boxes import directions
 from woodencube.geometry.poses import Xyzabc, twist_pose
 from woodencube.picking.grips import grips_of, with_opening
+from woodencube.picking.ground import Parallax
 from woodencube.picking.judge import freeable, judge
 from woodencube.picking.observation import observe
 from woodencube.picking.planner import Planner
@@ -154,9 +155,11 @@ def test_a_part_under_something_thin_is_left_if_its_class_has_one_colour(kind):
 
 
 @pytest.mark.parametrize("yaw_deg", [0, 40, 100])
-def test_a_plate_is_left_if_a_bar_of_its_own_steel_lies_across_it(yaw_deg):
+def test_a_plate_is_left_if_a_bar_of_its_own_steel_lies_across_it_and_shows_no_height(yaw_deg, monkeypatch):
+    monkeypatch.setattr(Parallax, "carries", lambda *_: False)
     shapes, parts = {"plate": shape_of("plate")}, [part("plate", yaw_deg=yaw_deg), part("bar", 500, 0, yaw_deg + 8, 4)]
-    assert not plans(parts, shapes, Planner(shapes, FINGERS, strict=True))[1].grasps
+    plan = plans(parts, shapes, Planner(shapes, FINGERS, strict=True), (-100, 100))[1]
+    assert (plan.grasps, whys(plan)) == ([], [Why.COVERED])
 
 
 @pytest.mark.parametrize("missed", [True, False])
@@ -317,6 +320,12 @@ def test_the_grippers_body_keeps_clear_of_a_stack_that_is_too_high_to_measure():
     assert whys(planner.plan(first, second, only)) == [Why.NEIGHBOUR]
     first, second = (look([low], flange_at(y_mm)) for y_mm in (0, 90))
     assert made(planner.plan(first, second, first.candidates[0]), [low]) == [low]
+
+
+def test_the_grippers_body_keeps_clear_of_a_stack_whose_top_one_view_does_not_show():
+    parts = [block(500, 72, 0), *(block(500, 130, 0, base_mm=z_mm) for z_mm in (0, 50, 100))]
+    plan = plans(parts, planner=Planner(CUBES, FINGERS, strict=True), ys_mm=(0, -90), missed=parts[1:])[1]
+    assert (plan.grasps, whys(plan)) == ([], [Why.UNKNOWN])
 
 
 @pytest.mark.parametrize("kind", ["post", "disc"])
