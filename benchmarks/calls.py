@@ -1,5 +1,6 @@
 """The time of cube-capture's commands and of the documented Python calls, on a small and a large input."""
 
+import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from harness import run_command
 from scale import make_dataset, make_results
 
 from woodencube.capture.simulation import make_sample, mixed_scene, orbit_poses, write_recording
+from woodencube.capture.template import cell_template
 from woodencube.cs_sam import AlikeFinder, Annotator, Prompt
 from woodencube.dataset import Dataset, read_image
 from woodencube.dataset.classes.catalogue import read_catalogue
@@ -36,14 +38,18 @@ def show(title: str, call: Callable[[], object], repeats: int = 3) -> None:
 
 
 def commands(width_px: int) -> None:
-    simulated = f"--sim --scale {width_px / 2448}"
+    values = {"controller_ip": '"127.0.0.1"', "port": 54600}
+    filled = re.sub(
+        r"(?m)^(?:# )?(controller_ip|port) =.*$", lambda key: f"{key[1]} = {values[key[1]]}", cell_template()
+    )
+    Path("filled.toml").write_text(filled, "utf-8")
     for line in (
         "init",
         "sheet --out sheet.pdf",
-        "controller-files",
+        "controller-files --cell filled.toml",
         "check --sim",
-        f"calibrate {simulated} --out calibration.json",
-        f"run {simulated} --calibration calibration.json --out recorded --arrangements 1 --views 10",
+        "calibrate --sim --out calibration.json",
+        f"run --sim --scale {width_px / 2448} --out recorded --arrangements 1 --views 10",
     ):
         print(f"cube-capture {line}:", run_command("cube-capture", *line.split()), flush=True)
 
