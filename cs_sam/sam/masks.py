@@ -12,7 +12,7 @@ from woodencube.geometry.raster import Raster
 _PIXEL_CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 SURE = 0.8  # the certainty from which on a mask's outline is believed
 _RIM_SHARE, _USUAL_PERCENTILE = 0.15, 80  # of the logit that a mask has well inside
-_LEAST_HOLE = 0.15  # of a mask's area
+_LEAST_HOLE, _LEAST_FILLED = 0.13, 0.75  # of a prompt; a part with a hole of its own seldom has both
 _EMPTY_LOGIT = -2  # well below every threshold that is applied, so nothing under it is kept
 
 
@@ -48,15 +48,17 @@ class Mask:
         level = np.float32(_RIM_SHARE * np.percentile(inside, _USUAL_PERCENTILE))
         return Mask(Raster(self.logits.values - level, self.logits.xyxy_px), self.score)
 
-    def hole(self) -> Floats | None:
-        """The horizontal box round the largest hole, if that is a fair share of the mask."""
+    def surrounded(self, xyxy: Floats) -> Floats | None:
+        """The horizontal box round a large hole, if the mask fills the rest of this box, as the ground would."""
         inside = np.asarray(self.logits.values > 0, np.uint8)
         contours, tree = cv2.findContours(inside, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
         holes = (each for index, each in enumerate(contours) if tree[0, index, 3] >= 0)
-        largest = max(holes, key=cv2.contourArea, default=None)
-        if largest is None or cv2.contourArea(largest) < _LEAST_HOLE * inside.sum():
+        if (hole := max(holes, key=cv2.contourArea, default=None)) is None:
             return None
-        return envelope((largest[:, 0] + 0.5) * self.logits.cell_px + self.logits.xyxy_px[:2])
+        box_cells, hole_cells = np.prod((xyxy[2:] - xyxy[:2]) / self.logits.cell_px), cv2.contourArea(hole)
+        if hole_cells < _LEAST_HOLE * box_cells or hole_cells + inside.sum() < _LEAST_FILLED * box_cells:
+            return None
+        return envelope((hole[:, 0] + 0.5) * self.logits.cell_px + self.logits.xyxy_px[:2])
 
     def share_outside(self, xyxy: Floats) -> float:
         """How much of the mask lies outside a horizontal box."""

@@ -68,12 +68,12 @@ class Segmenter:
                 choice = _whole_object(logits, scores) if len(scores) > 1 else 0
                 masks[index] = _mask(embedding, logits[choice], scores[choice])
                 if not len(prompts[index].points):
-                    masks[index] = self._not_the_ground(embedding, masks[index])
+                    masks[index] = self._not_the_ground(embedding, masks[index], np.array(prompts[index].box, float))
         return [masks[index] for index in range(len(prompts))]
 
-    def _not_the_ground(self, embedding: Embedding, mask: Mask) -> Mask:
+    def _not_the_ground(self, embedding: Embedding, mask: Mask, box: Floats) -> Mask:
         """In a very loose box, SAM may vaguely outline the ground round the object. Then the object is the hole."""
-        if mask.certainty > _VAGUE or (xyxy := mask.hole()) is None:
+        if mask.certainty > _VAGUE or (xyxy := mask.surrounded(box)) is None:
             return mask
         ((logits, scores),) = self._decode(embedding, [Prompt("", xyxy.tolist())])
         within = _mask(embedding, logits[0], scores[0])
