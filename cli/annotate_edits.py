@@ -28,7 +28,6 @@ def name(dataset: Path, names: tuple[str, ...], dismiss: tuple[str, ...]) -> Non
     """Name groups or rename classes in every image, such as unnamed-1=Cross. With no names, draw the groups."""
     from woodencube.cli.annotate_reports import say_groups
     from woodencube.dataset import Dataset
-    from woodencube.dataset.classes.headings import align_headings
     from woodencube.dataset.renaming import rename_classes, still_labelled
 
     if not all("=" in pair for pair in names):
@@ -42,8 +41,6 @@ def name(dataset: Path, names: tuple[str, ...], dismiss: tuple[str, ...]) -> Non
         # Doing an interrupted naming again must not swap two names back.
         if (pairs or dismiss) and store.files.finished_request != request:
             done = rename_classes(store, pairs, dismiss)
-            if done.merged:
-                done.stems |= align_headings(store)
         if not done or done.open_groups:
             waiting = say_groups(dataset, draw=True, with_dismissed=True, say=said.append)
     if done and pairs:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from woodencube.dataset.classes.aligning import turn_back
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.exchange.formats.sheets import class_name
 from woodencube.dataset.files import file_digest, file_stamp
@@ -178,6 +179,7 @@ def _take_back(action: Action, undone: PastAction) -> None:
     scenes = [scene for name in action.scenes_with(undone.stems) if (scene := action.scene(name))]
     stems = _renamed_back(action.dataset, undone) if undone.names else undone.stems
     opened = dict.fromkeys([*scenes, *map(action.of, stems)])
+    turn_back(action, undone.number)
     remove_edits(opened, undone.number)
     for labelling in opened if undone.names else ():
         labelling.stale |= labelling.records.keys()

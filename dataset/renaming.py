@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from woodencube.dataset.carried_headings import rename_headings
+from woodencube.dataset.classes.aligning import align_headings
 from woodencube.dataset.corrections import decide_of_part
 from woodencube.dataset.exchange.formats.sheets import class_name
 from woodencube.dataset.label_text import Renamer
@@ -36,19 +37,17 @@ class Renamed:
     stems: set[str] = field(default_factory=set)
     open_groups: bool = False
     """Whether any part is now unnamed or dismissed."""
-    merged: bool = False
-    """Whether two groups or classes have got one name."""
     action: int = 0
 
 
 def rename_classes(
     dataset: Dataset, names: Mapping[str, str], dismiss: Collection[str] = (), *, unused: Collection[str] = ()
 ) -> Renamed:
-    """In every scene and image, or in none. A dismissed group that is named comes back.
+    """In every scene and image, or in none. A named group is no longer dismissed, and merged classes face one way.
 
     A name that no label has is refused, unless it is among the ``unused`` classes.
     """
-    names, done = {old: class_name(new) for old, new in names.items()}, Renamed()
+    names, done, merged = {old: class_name(new) for old, new in names.items()}, Renamed(), False
     with _without_garbage_collection(), acting(dataset) as action:
         stems = dataset.labelled_stems()
         scenes = _brought_up_to_date(action, stems)
@@ -74,7 +73,7 @@ def rename_classes(
             dataset.files.write(HISTORY, dataset.history().with_renaming(number, names))
             uses = Counter([*seen, *names.values()])
             rename_headings(dataset, {old: new for old, new in names.items() if uses[new] == 1})
-            done.merged = any(uses[new] > 1 for new in names.values())
+            merged = any(uses[new] > 1 for new in names.values())
 
         for name, scene in scenes.items():
             parts = scene.solution.parts
@@ -93,6 +92,8 @@ def rename_classes(
                 for stem, edits in _of_strays(scene, number, names).items():
                     labelling.add(stem, edits)
         done.stems |= action.store()
+        if merged:
+            done.stems |= align_headings(dataset, number)
     return done
 
 

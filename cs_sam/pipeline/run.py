@@ -17,7 +17,7 @@ from woodencube.cs_sam.pipeline.placement import place_images
 from woodencube.cs_sam.pipeline.scene_jobs import SceneJob, plan_scenes
 from woodencube.cs_sam.pipeline.storing import spread_classes
 from woodencube.cs_sam.pipeline.workers import Team
-from woodencube.dataset.classes.headings import align_headings
+from woodencube.dataset.classes.aligning import align_headings
 from woodencube.dataset.scenes.recorded import SceneRecord, read_scenes
 from woodencube.dataset.store import Dataset
 from woodencube.geometry.arrays import Floats

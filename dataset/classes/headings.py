@@ -10,15 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from woodencube.dataset.classes.catalogue import PartClass, read_catalogue
-from woodencube.dataset.classes.prototypes import nearest_turn, part_turns, turn
-from woodencube.dataset.classes.symmetry import ROUND, is_same_heading
+from woodencube.dataset.classes.symmetry import ROUND
 from woodencube.dataset.folders import stem_key
 from woodencube.dataset.records import StatedHeadings
-from woodencube.dataset.scenes.action import acting
 from woodencube.dataset.scenes.edited import each_solution
-from woodencube.dataset.scenes.labelling import Labelling
-from woodencube.dataset.scenes.solutions import solution_name, solved_scenes
-from woodencube.dataset.store import Dataset
+from woodencube.dataset.scenes.solutions import solved_scenes
 from woodencube.dataset.table import BoxTable
 from woodencube.geometry.arrays import Bools, Floats
 from woodencube.geometry.boxes import clockwise
@@ -65,38 +61,6 @@ def heading_rad(quads: Floats) -> Floats:
     first, second, third, fourth = np.moveaxis(clockwise(quads), 1, 0)
     x, y = (second - first + third - fourth).T
     return np.asarray(np.arctan2(y, x))
-
-
-def align_headings(dataset: Dataset) -> set[str]:
-    """Turn the parts that face another way than most of their class, as they may after two groups got one name.
-
-    Returns the stems of the images whose labels changed.
-    """
-    catalogue = read_catalogue(dataset.root)
-    mixed, stems = {name: each for name, each in catalogue.items() if each.faces_several_ways}, set[str]()
-    for name in solved_scenes(dataset.root) if mixed else ():
-        with acting(dataset) as action:
-            if not (labelling := action.scene(name)) or not (solution := labelling.solution):
-                continue
-            classes, before = {e.id: mixed.get(e.name) for e in labelling.scene.solution.parts}, solution.dumps()
-            fixed = _fixed_parts(labelling)
-            for part in solution.parts:
-                if part.headed and part.id not in fixed and (own := classes.get(part.id)):
-                    turned = nearest_turn(part_turns(part), own.mean)
-                    if not is_same_heading(turned.turn_rad, own.symmetry):
-                        turn(part, turned)
-            if solution.dumps() != before:
-                dataset.files.write(solution_name(name), solution)
-                labelling.note_new_classes()
-                stems |= action.store()
-    return stems
-
-
-def _fixed_parts(labelling: Labelling) -> set[int | None]:
-    """Those with a label that stays as a person left it. Turned, they would seem to agree while it does not."""
-    labels = (label for record in labelling.records.values() for label in record.labels)
-    given = {part for _, edit, part in labelling.scene.part_edits() if edit.heads}
-    return {label.part for label in labels if label.accepted or label.place} - given
 
 
 def _has_heading(part_class: PartClass) -> bool:

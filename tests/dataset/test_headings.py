@@ -11,7 +11,8 @@ from scene_helpers import StandInSolver, accept, record
 
 from woodencube.capture.simulation import mixed_scene
 from woodencube.dataset import Dataset
-from woodencube.dataset.classes.headings import Headings, StatedHeadings, align_headings, heading_rad
+from woodencube.dataset.classes.aligning import align_headings
+from woodencube.dataset.classes.headings import Headings, StatedHeadings, heading_rad
 from woodencube.dataset.classes.prototypes import part_turns, turn
 from woodencube.dataset.classes.symmetry import is_same_heading
 from woodencube.dataset.corrections import correct_cube, undo
@@ -87,14 +88,20 @@ def test_a_class_whose_parts_face_two_ways_has_no_heading_until_it_is_aligned(ou
         assert quad_to_box([each.quad for each in out.labels(stem)]) == pytest.approx(boxes, abs=0.02)
 
 
-def test_two_groups_that_get_one_name_face_one_way(out):
+@pytest.mark.parametrize("names", ["other=ell", "ell=other"])
+def test_two_groups_that_get_one_name_face_one_way_until_that_is_undone(out, names):
     turn_round(out, "b")
     for part in read_solutions(out.root)["b"].parts:
         if part.name == "ell":
             correct_cube(out, "b", part.id, name="other")
-    cube(f"cube-annotate name {out.root} other=ell")
+    before = contents(out.labels_dir), contents(out.root / "scenes")
+    cube(f"cube-annotate name {out.root} {names}")
+    rename_classes(out, {names.split("=")[1]: "ell"})
     assert agrees(out, "ell")
     assert Headings.of(out.root).symmetries == SYMMETRIES
+    undo(out)
+    undo(out)
+    assert (contents(out.labels_dir), contents(out.root / "scenes")) == before
 
 
 def test_an_image_outside_the_scenes_has_headings_only_if_that_is_stated(out):
