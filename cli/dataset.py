@@ -108,7 +108,7 @@ def tile(dataset: Path, out: Path, size: int, overlap: int | None, scales: str |
 @click.option("--iou", type=click.FloatRange(0, 1), default=0.1, show_default=True, help="More overlap is a duplicate.")
 def merge(detections: Path, out: Path, iou: float) -> None:
     """Turn Task1_<class>.txt detections on tiles into detections on the whole images."""
-    from woodencube.dataset.detections import detection_files, read_detections, write_detections
+    from woodencube.dataset.detections import detection_files, write_detections
     from woodencube.dataset.files import write_new
     from woodencube.dataset.results import carry_to_merged, refuse_dataset
     from woodencube.dataset.tiles import merge_detections
@@ -116,11 +116,10 @@ def merge(detections: Path, out: Path, iou: float) -> None:
     if not (paths := detection_files(detections)):
         raise click.ClickException(f"{detections} holds no Task1_<class>.txt files.")
     refuse_dataset(out)
-    tiled = read_detections(paths)
-    merged = merge_detections(tiled, iou)
+    counts, merged = zip(*merge_detections(paths, iou), strict=True)
     write_detections(out, merged, write_new)
     carry_to_merged(detections, out)
-    say(f"{count(len(tiled), 'detection')} merged into {len(merged)} in {out}")
+    say(f"{count(sum(counts), 'detection')} merged into {sum(map(len, merged))} in {out}")
     say_next("cube-eval", "TRUTH", out)
 
 

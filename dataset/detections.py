@@ -2,20 +2,23 @@
 
 import math
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
+from numpy.typing import NDArray
 
 from woodencube.dataset.exchange.formats import dota
-from woodencube.dataset.files import read_text, write_atomic
+from woodencube.dataset.files import Content, read_text, write_atomic
 from woodencube.dataset.table import BoxTable, class_key
+from woodencube.geometry.arrays import Ints
 from woodencube.geometry.boxes import untangled
 from woodencube.geometry.errors import WoodenCubeError, refuse
 
 _PREFIX = "Task1_"
 _FIELDS = 10  # an image, a score and eight coordinates
+_LINE, _LINES_AT_ONCE = "{} {!r}" + " {:z.2f}" * 8 + "\n", 10_000
 _NOT_IN_FILE_NAMES = {ord(each): f"%{ord(each):02X}" for each in '%/\\:*?"<>|'}
 
 
@@ -55,22 +58,25 @@ def read_detections(paths: Sequence[Path]) -> BoxTable:
     )
 
 
-def write_detections(folder: Path, table: BoxTable, write: Callable[[Path, str], None] = write_atomic) -> None:
-    """One file for each class, also for those with no detection."""
-    assert table.scores is not None
-    own = {detection_path(folder, name) for name in table.names}
+def write_detections(
+    folder: Path, tables: Sequence[BoxTable], write: Callable[[Path, Content], None] = write_atomic
+) -> None:
+    """One file for each class, also for those with no detection. No two of the tables share a class."""
+    own = {detection_path(folder, name) for table in tables for name in table.names}
     if others := [path for path in detection_files(folder) if path not in own]:
         raise WoodenCubeError(f"{others[0]} is another detector's, and would be scored too; choose another --out.")
-    stems = [stem if dota.split_fields(stem) == [stem] else dota.in_quotes(stem) for stem in table.stems]
-    for kind, name in enumerate(table.names):
-        rows = np.flatnonzero(table.kind == kind)
-        lines = (
-            f"{stems[image]} {score!r} {' '.join(f'{value:z.2f}' for value in quad.ravel().tolist())}\n"
-            for image, score, quad in zip(
-                table.image[rows], table.scores[rows].tolist(), table.quads[rows], strict=True
-            )
-        )
-        write(detection_path(folder, name), "".join(lines))
+    for table in tables:
+        stems = np.array([e if dota.split_fields(e) == [e] else dota.in_quotes(e) for e in table.stems], object)
+        for kind, name in enumerate(table.names):
+            write(detection_path(folder, name), _text(table, stems, np.flatnonzero(table.kind == kind)))
+
+
+def _text(table: BoxTable, stems: NDArray[np.object_], rows: Ints) -> Iterator[str]:
+    assert table.scores is not None
+    for start in range(0, len(rows), _LINES_AT_ONCE):
+        some = rows[start : start + _LINES_AT_ONCE]
+        columns = table.quads[some].reshape(-1, 8).T.tolist()
+        yield "".join(map(_LINE.format, stems[table.image[some]], table.scores[some].tolist(), *columns))
 
 
 def _numbers(fields: list[str], line: str) -> list[float]:

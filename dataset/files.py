@@ -58,9 +58,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_atomic(path: Path, content: str | bytes) -> None:
+def write_atomic(path: Path, content: Content) -> None:
     with replacing(path) as file:
-        file.write(content.encode() if isinstance(content, str) else content)
+        file.writelines(_blocks(content))
 
 
 class ManyFiles(AbstractContextManager["ManyFiles"]):
@@ -105,7 +105,7 @@ def flushes_together(files: int) -> bool:
     return files >= MANY_FILES and hasattr(os, "sync")
 
 
-def write_new(path: Path, content: str | bytes, write: Callable[[Path, str | bytes], None] = write_atomic) -> None:
+def write_new(path: Path, content: Content, write: Callable[[Path, Content], None] = write_atomic) -> None:
     """Write a file, unless an interrupted run has. One with other content is never replaced."""
     if not path.exists():
         write(path, content)
@@ -116,11 +116,6 @@ def write_new(path: Path, content: str | bytes, write: Callable[[Path, str | byt
 def holds(path: Path, content: Content) -> bool:
     with path.open("rb") as file:
         return all(file.read(len(block)) == block for block in _blocks(content)) and not file.read(1)
-
-
-def copy_atomic(source: Path, target: Path) -> None:
-    with replacing(target) as file:
-        file.writelines(_blocks(source))
 
 
 def _blocks(content: Content) -> Iterator[bytes]:

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from woodencube.dataset.carried_headings import all_headings, give_headings
+from woodencube.dataset.detections import read_detections
 from woodencube.dataset.exchange.formats import dota
 from woodencube.dataset.files import ManyFiles, decoded, file_digest, write_new
 from woodencube.dataset.folders import stem_key
@@ -232,8 +233,19 @@ class Tiler:
             record.save_in(self._target.root)
 
 
-def merge_detections(tiled: BoxTable, most_iou: float = 0.1) -> BoxTable:
-    """Move detections from tiles into their images, and keep the best of those of one class that overlap."""
+def merge_detections(paths: Sequence[Path], most_iou: float) -> list[tuple[int, BoxTable]]:
+    """Move the detections in Task 1 files from tiles into their images, and keep the best of those that overlap.
+
+    Returns, for each file, how many it holds and those that are kept.
+    """
+    return list(in_batches(partial(_merge_files, most_iou), paths))
+
+
+def _merge_files(most_iou: float, paths: Sequence[Path]) -> list[tuple[int, BoxTable]]:
+    return [(len(tiled), _merged(tiled, most_iou)) for tiled in (read_detections([path]) for path in paths)]
+
+
+def _merged(tiled: BoxTable, most_iou: float) -> BoxTable:
     assert tiled.scores is not None
     places = [TilePlace.parse(stem.removesuffix(".png")) for stem in tiled.stems]
     if None in places:
@@ -244,7 +256,7 @@ def merge_detections(tiled: BoxTable, most_iou: float = 0.1) -> BoxTable:
     whole = replace(
         tiled, stems=stems.tolist(), image=sources[tiled.image], quads=(tiled.quads + moves[..., :2]) / moves[..., 2:]
     )
-    return whole.rows(rotated_nms(whole.quads, tiled.scores, most_iou, whole.image * len(whole.names) + whole.kind))
+    return whole.rows(rotated_nms(whole.quads, tiled.scores, most_iou, whole.image))
 
 
 def _tile_labels(labels: LabelColumns, shares: Floats, place: TilePlace) -> str:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from woodencube.capture.calibration.target import Target
-from woodencube.dataset.files import copy_atomic, holds
+from woodencube.dataset.files import holds, write_atomic
 from woodencube.dataset.poses.titles import Unit
 from woodencube.dataset.versioned import Versioned
 from woodencube.geometry.calibration import Calibration
@@ -69,7 +69,7 @@ class CalibrationFile(Versioned, Calibration):
         if path.exists() and not holds(path, self.dumps()):
             names = (path.with_stem(f"{path.stem}-previous-{number}") for number in count(1))
             self._kept = next(name for name in names if not name.exists())
-            copy_atomic(path, self._kept)
+            write_atomic(self._kept, path)
         super().save(path)
 
     @property

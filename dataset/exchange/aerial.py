@@ -8,7 +8,7 @@ import numpy as np
 from woodencube.dataset.exchange.formats import dota, ucas_aod, voc
 from woodencube.dataset.exchange.formats.outlines import as_quad
 from woodencube.dataset.exchange.formats.sheets import Classes, Sheet
-from woodencube.dataset.files import copy_atomic, holds, read_text, write_atomic
+from woodencube.dataset.files import holds, read_text, write_atomic
 from woodencube.dataset.folders import list_files, stem_key
 from woodencube.dataset.image_folders import IMAGE_SUFFIXES
 from woodencube.dataset.labels import Label
@@ -39,7 +39,7 @@ def link_aerial(source: Path, layout: str, target: Path) -> Path:
                 try:
                     link.symlink_to(image.resolve())
                 except OSError:  # Windows allows links only to some users
-                    copy_atomic(image, link)
+                    write_atomic(link, image)
         splits[stem] = split
     write_splits(target, splits)
     return target

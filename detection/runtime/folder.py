@@ -134,7 +134,7 @@ class Results:
                 stem for path, stem in self.renamed.items() if stem in self.found and trained_on.among([path]).stems
             ]
         self.out.record(overlap)
-        write_detections(self.out.path, found_table(self.found, self.detector.card.classes))
+        write_detections(self.out.path, [found_table(self.found, self.detector.card.classes)])
         self.detector.card.save(self.out.file(CARD))
         if grasps:
             write_atomic(self.out.file(GRASPS), json.dumps(grasps, indent=1) + "\n")
@@ -146,12 +146,12 @@ class Results:
 
     def _add(self, stem: str, image: Rgb, mm_per_px: float | None = None) -> None:
         self.found[stem] = self.detector.detect(image, self.scale, mm_per_px=mm_per_px)
-        sure = self.found[stem].sure(self.least_score)
         if self.layer is not None:
             from woodencube.detection.runtime.features import draw_features
 
             maps = draw_features(self.detector, image, self.layer)  # first, as a wrong name should clear nothing
             write_image(self.out.file(f"{FEATURES}/{stem}.jpg"), maps)
         if self.preview:
+            sure = self.found[stem].sure(self.least_score)
             write_image(self.out.file(f"{PREVIEW}/{stem}.jpg"), draw_detections(image, sure))
         self.also(stem, image, self.found[stem])
