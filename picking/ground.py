@@ -30,12 +30,14 @@ _SHADE, _SHADE_HUE = 0.45, 0.5  # of the logarithm. What is darker than the firs
 _SPREADS = 6  # times the table's own median deviation, if that is more
 _NOISE = 0.003, 0.02  # the least and the most detail that may differ between two views of the table
 _DIFFERENT, _SAME = 0.5, 0.25  # of a mismatch, which is 0 for equal detail and 1 for unrelated
+_BEST = 0.02  # an edge that runs nearly with the camera matches almost as well far below its height
 _MOST_SHIFT, _LEAST_CORRELATION, _MOST_DETAIL = 8, 0.35, 0.03  # for laying the second view on the first
 _LEAST_PATCH, _LEAST_MATCHED = 30, 0.5  # the cells that prove a height, and the share of a thing that must be matched
-_MOST_HEIGHTS, _HEIGHT_ERROR = 6, 1.7  # in steps of the sweep. A cell matches from that far below its height
+_MOST_HEIGHTS, _HEIGHT_ERROR = 6, 1.0  # in steps of the sweep
 _PLAIN_ERROR_MM = 5.0  # of a height that only a rim shows, which is mixed with the wall under it
 _HIGHEST_MM, _LONGEST_MM = 130.0, 150.0  # of something unknown
-_TALLEST = 0.4  # of the camera's height: how far up a surface is looked for, which the gripper's body might meet
+TALLEST = 0.4
+"""Of the camera's height: how far up a surface is looked for, which the gripper's body might meet."""
 _LEAST_UPON = 120  # the cells that prove that something stands on a face
 _NEAR_STEPS = np.arange(-3, 4, 0.5)  # cells of parallax round a face's height
 _LEAST_RAISED = 90, 0.15  # cells that match better there, and their share of those with any detail
@@ -160,7 +162,7 @@ class Parallax:
         return max([self._proven_mm(mask), *(self._proven_mm(each) + _PLAIN_ERROR_MM for each in rims)])
 
     def _proven_mm(self, mask: Bools) -> float:
-        heights_mm, counts, telling = self._sweep(self._less_feet(mask) if mask.any() else mask, _HIGHEST_MM)
+        heights_mm, counts, telling = self._sweep(self._less_feet(mask) if mask.any() else mask, _HIGHEST_MM, _BEST)
         if counts.sum() < max(_LEAST_PATCH, _LEAST_MATCHED * telling):
             return np.inf
         proven = np.flatnonzero((np.convolve(counts, (1, 1))[:-1] >= _LEAST_PATCH) & (counts >= _LEAST_PATCH / 3))
@@ -187,7 +189,7 @@ class Parallax:
 
     def shown_mm(self, mask: Bools, high_mm: float | None = None) -> float:
         """The greatest height at which a patch of these cells matches. Something may reach higher unseen."""
-        heights_mm, counts, _ = self._sweep(mask, high_mm or _TALLEST * self._first.eye_mm[2])
+        heights_mm, counts, _ = self._sweep(mask, high_mm or TALLEST * self._first.eye_mm[2], _SAME)
         return float(heights_mm[np.convolve(counts, (1, 1))[:-1] >= _LEAST_UPON].max(initial=0))
 
     def _is_raised(self, mask: Bools, top_mm: float) -> bool:
@@ -216,7 +218,7 @@ class Parallax:
         return any(self._is_surface(heights_mm, difference / power, above_mm) for difference, power in means)
 
     def _is_surface(self, heights_mm: Floats, mismatches: Floats, above_mm: float) -> bool:
-        raised, best = heights_mm > max(above_mm, self.step_mm), int(mismatches.argmin())
+        raised, best = heights_mm > max(above_mm, heights_mm[1]), int(mismatches.argmin())
         # A grain that repeats matches at several heights, and at none as well as a surface does.
         elsewhere = mismatches[np.abs(heights_mm - heights_mm[best]) > self.least_mm].min(initial=1)
         return bool(mismatches[best] < min(_SAME, _BETTER * mismatches[~raised].min(), _UNRIVALLED * elsewhere))
@@ -274,18 +276,22 @@ class Parallax:
         """Where the second view shows points of the first, if they are at this height."""
         return self.second.on_ground(self._first.lifted(ground_mm, z_mm), z_mm) + self.shift_mm
 
-    def _sweep(self, mask: Bools, high_mm: float) -> tuple[Floats, Ints, int]:
-        """Some heights, the number of cells for which each is the lowest that matches, and how many could tell."""
+    def _sweep(self, mask: Bools, high_mm: float, slack: float) -> tuple[Floats, Ints, int]:
+        """Some heights, the number of cells at each, and how many could tell.
+
+        A cell is at the lowest height whose mismatch is within ``slack`` of its least.
+        """
         window, inside = self._window(mask)
         heights_mm = np.arange(0, high_mm + self.step_mm, 0.7 * self.step_mm)
         if not len(inside):
             return heights_mm, np.zeros(len(heights_mm), int), 0
         mismatches = self._mismatches(heights_mm, window, inside)
-        near = mismatches < mismatches.min(axis=0) + _SAME
+        excess = mismatches - mismatches.min(axis=0)
         # A cell that matches at many heights, as along an edge or a grain that runs with the camera, proves nothing.
-        telling = self._textured[window].take(inside) & (near.sum(axis=0) <= _MOST_HEIGHTS)
+        telling = self._textured[window].take(inside) & ((excess < _SAME).sum(axis=0) <= _MOST_HEIGHTS)
         matched = telling & (mismatches.min(axis=0) < _SAME)
-        return heights_mm, np.bincount(near.argmax(axis=0)[matched], minlength=len(heights_mm)), int(telling.sum())
+        lowest = (excess < slack).argmax(axis=0)
+        return heights_mm, np.bincount(lowest[matched], minlength=len(heights_mm)), int(telling.sum())
 
     def _mismatches(self, heights_mm: Floats, window: tuple[slice, slice], inside: Ints) -> Floats:
         pairs = (self._differences(z_mm, window) for z_mm in heights_mm.tolist())

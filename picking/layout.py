@@ -14,7 +14,7 @@ from woodencube.picking.grid import Grid
 from woodencube.picking.ground import HALO
 from woodencube.picking.locating import Located, locate, refusal_of
 from woodencube.picking.observation import LIKELY, Candidate, Observation
-from woodencube.picking.outline_fit import find_outlines, rectangle_of
+from woodencube.picking.outline_fit import WHOLE, find_outlines, rectangle_of
 from woodencube.picking.outline_search import EdgeMap
 from woodencube.picking.refusals import Refusal, Why
 from woodencube.picking.survey import Survey
@@ -32,7 +32,7 @@ _EXPLAINED = 0.75  # an unsure detection with this much of it on located parts s
 _UNDER = 0.3  # of a stacked part's footprint: what shares this much of it lies under it
 _MISSED_SUPPORT, _MOST_SHARED = 0.5, 0.05  # of an outline with no detection, and the share of it on located parts
 _MOST_MOTLEY = 0.12  # of a top, that may have another hue beyond what its class has
-_MOST_MOTLEY_RIM = 0.04  # the same for the rim of a flat part whose outline is broken
+_MOST_MOTLEY_RIM = 0.025  # the same for the rim of a flat or plain part whose outline is broken
 _FLAT = 0.3  # of a part's width. Whatever stands on a neighbour can jut out over one that is lower
 _JUTTING, _MOST_MOTLEY_THERE = 0.02, 0.4  # the same for the part of a top that another detection's box covers
 _UNBROKEN = 0.97  # the support of an outline that nothing crosses
@@ -59,6 +59,10 @@ class Obstacle:
     """For the highest surface that two views show on it."""
     underside: tuple[shapely.Geometry, float] | None = None
     """A detection's outline, and the most that its base can be at."""
+    box: shapely.Geometry | None = None
+    """A detection's, in ground coordinates. The higher its top is, the nearer to the camera it stands."""
+    raised_top: shapely.Geometry | None = None
+    """The top of a detection that is not shown to stand on the table, in ground coordinates."""
     cut: bool = False
     """By an image's border, beyond which its top may be."""
 
@@ -156,12 +160,16 @@ def lay_out(
         elif not strict:
             layout.obstacles += _seen_only_by(second, layout)
         strangers, cells, hidden = survey.strangers(explained, *(_hiding(layout, second) if second else ([], [])))
+        # Near a raised part, the second view shows that part, and not what the first shows.
+        cells &= ~survey.grid.mask([_silhouette(first, each) for each in layout.parts if each.base_mm], 2 * HALO)
         for each in strangers:
             measure = partial(_top_of_stranger, each, layout, partial(survey.highest_mm, each, cells))
             search = partial(survey.shown_mm, each, ~explained)
             cut = any(each.dwithin(view.field.boundary, _TOUCHING_MM) for view in (first, second or first))
             layout.obstacles.append(Obstacle(each, Why.UNKNOWN, measure, on_ground=True, search=search, cut=cut))
         _refuse_crossed(layout, survey)
+        if second:
+            _refuse_overhung(layout)
         layout.obstacles += [Obstacle(each, Why.UNSEEN, on_ground=True) for each in hidden if strict]
         _refuse_leaning(layout, strict=strict)
     return layout
@@ -172,7 +180,9 @@ def _sign_of_cover(part: Located, own: Candidate, first: Observation, survey: Su
     if _is_motley(part, own, first, survey):
         return "its top has two colours"
     flat = part.shape.height_mm < _FLAT * part.shape.sides_mm.min()
-    if flat and part.support < _UNBROKEN and survey.motley_rim_share(_top(first, part)) > _MOST_MOTLEY_RIM:
+    plain = part.shape.motley_share + _MOST_MOTLEY < 0.5
+    broken = part.support < (1 if plain else _UNBROKEN if flat else 0)
+    if broken and survey.motley_rim_share(_top(first, part)) > _MOST_MOTLEY_RIM:
         return "something of another colour crosses its edge"
     if survey.parallax and survey.parallax.carries(_top(first, part), part.top_mm):
         return "two views show something higher"
@@ -198,11 +208,20 @@ def _top(observation: Observation, part: Located) -> shapely.Geometry:
 def _refuse_crossed(layout: Layout, survey: Survey) -> None:
     """What lies on a part and has its colour may show only where it sticks out, and breaks the part's outline."""
     strangers = [each for each in layout.obstacles if each.on_ground]
-    for part in [each for each in layout.parts if not each.base_mm and each.support < _UNBROKEN]:
+    for part in [each for each in layout.parts if each.support < _UNBROKEN]:
         top = _top(layout.observation, part)
         touching = (each for each in strangers if each.polygon.dwithin(top, _TOUCHING_MM))
         if any(survey.has_colour_of(each.polygon, top) and each.top_mm > part.top_mm for each in touching):
             _refuse(layout, part, Why.COVERED, "something of its colour crosses its edge")
+
+
+def _refuse_overhung(layout: Layout) -> None:
+    """A detection that may lie on a neighbour can jut out over whatever it seems to touch."""
+    for part in list(layout.parts):
+        top = _top(layout.observation, part)
+        near = (e for e in layout.obstacles if e.raised_top and e.raised_top.dwithin(top, _BOX_ERROR_MM))
+        if any(each.top_mm > part.top_mm for each in near):
+            _refuse(layout, part, Why.COVERED, "something may jut out over its edge")
 
 
 def _refuse(layout: Layout, part: Located, why: Why, detail: str = "") -> None:
@@ -247,8 +266,9 @@ def _add_detections(layout: Layout, survey: Survey, unlocated: list[Candidate], 
             if examined or candidate.score < SURE:
                 polygon = survey.less_table(footprint) | fitted & footprint
             underside = (fitted, by_size_mm - shape.height_mm + _BY_SIZE_ERROR_MM) if shape else None
-            obstacle = Obstacle(polygon, Why.NEIGHBOUR, measure, by_size_mm=by_size_mm, search=search)
-            layout.obstacles.append(replace(obstacle, underside=underside, cut=candidate.cut))
+            obstacle = Obstacle(polygon, Why.NEIGHBOUR, measure, by_size_mm=by_size_mm, search=search, box=box)
+            raised_top = _raised_top(first, candidate)
+            layout.obstacles.append(replace(obstacle, underside=underside, raised_top=raised_top, cut=candidate.cut))
             if shape and candidate.score >= SURE and by_size_mm > 1.5 * shape.height_mm:
                 layout.obstacles += _underneath(footprint, shape, by_size_mm - shape.height_mm, survey)
     for part in layout.parts:
@@ -320,8 +340,12 @@ def _top_of(footprint: shapely.Geometry, parts: list[Located], measure: Callable
 
 
 def _top_of_stranger(stranger: shapely.Geometry, layout: Layout, measure: Callable[[], float]) -> float:
-    """A scrap that sticks out from under a raised part is what that part stands on, unless it is clearly higher."""
-    top_mm = measure()
+    """What adjoins a detection may be a piece of it that its box has missed.
+
+    A scrap that sticks out from under a raised part is what that part stands on, unless it is clearly higher.
+    """
+    adjoining = (each.top_mm for each in layout.obstacles if each.box and each.box.dwithin(stranger, _TOUCHING_MM))
+    top_mm = max([measure(), *(each for each in adjoining if each < np.inf)])
     for part in (each for each in layout.parts if each.base_mm and stranger.area < _SCRAP * each.footprint.area):
         gap_mm = _silhouette(layout.observation, part).distance(stranger)
         unmeasured = top_mm == np.inf and gap_mm < _UNDERNEATH * part.shape.sides_mm.max()
@@ -347,11 +371,22 @@ def _fitted_footprint(observation: Observation, candidate: Candidate) -> shapely
     return shapely.Polygon(observation.lifted(top_mm, _by_size_mm(observation, candidate))).buffer(_BOX_ERROR_MM)
 
 
+def _raised_top(observation: Observation, candidate: Candidate) -> shapely.Geometry | None:
+    shape, fit = candidate.shape, candidate.fit
+    if candidate.score < LIKELY / 2 or not shape:
+        return None
+    if not fit or fit.support < WHOLE:
+        return candidate.box
+    if abs(observation.height_at(fit.scale) - shape.height_mm) < _CLEARLY_HIGHER_MM:
+        return None
+    return shapely.Polygon(np.array(shape.outline_mm) @ fit.axes + fit.centre_mm).buffer(0)
+
+
 def _by_size_mm(observation: Observation, candidate: Candidate) -> float:
     if not (shape := candidate.shape):
         return 0
     enlarged = 1 if candidate.cut else max(np.sqrt(candidate.box.area / shape.sides_mm.prod()), 1)
-    return float(np.clip(observation.eye_mm[2] * (1 - 1 / enlarged), shape.height_mm, _HIGHEST * shape.height_mm))
+    return float(np.clip(observation.height_at(enlarged), shape.height_mm, _HIGHEST * shape.height_mm))
 
 
 def _silhouette(observation: Observation, part: Located) -> shapely.Geometry:

@@ -36,6 +36,7 @@ _PARALLAX_MM = 0.5  # how far a part's place in one view may be from where its h
 _EDGE_PARALLAX_MM = 0.8  # the same by edges alone, which a narrow wall beside them draws aside
 _LEAST_HEIGHT_MM = 2.5  # the tolerance on a height, however far apart the views are
 _SURE_HEIGHT_MM = 3.0  # the most that the height of a part on another may be in doubt
+_AGREEING_MM = 1.5  # between the heights from edges and from texture, for the two to vouch for each other
 _MOST_LEAN_DEG, _LEAN_ERRORS = 6.0, 1.4  # or what this many times an edge's error would look like, if that is more
 _OFF_LINE_MM, _SAME_SIZE = 2.0, 0.06  # for two detections to be of one part
 _TABLE_MM = 3.0  # two views that put the table further from its known height do not vouch for a part's size
@@ -162,7 +163,11 @@ def _locate(
         distortion_mm = _DISTORTION * error_mm
         # Two views measure heights from the table as they see it. Only a part's size shows whether that has moved.
         if not agrees or abs(parallax.table_mm) <= max(_TABLE_MM, _PARALLAX_MM * parallax.rise):
-            least, most = _SIZE[0] - slack, (_RAISED_SIZE if base_mm and agrees else _SIZE[1]) + slack
+            raised = bool(base_mm and agrees)
+            # A neighbour that hides an edge from the second view can make a part on the table seem raised.
+            looks_low = len(measured.tops_mm) == 1 and first.height_at(fit.scale) < height_mm + base_mm / 2
+            least = least if raised and looks_low else _SIZE[0] - slack
+            most = (_RAISED_SIZE if raised else _SIZE[1]) + slack
     else:
         measured = None
     if not least <= (excess := fit.scale / first.enlargement(top_mm) - 1) <= most:
@@ -224,7 +229,7 @@ def _fault_of(
     if not measured.allows(base_mm + height_mm):
         return Why.HEIGHT, f"its top is {top_mm:.0f} mm above the table, not {height_mm:.0f}"
     # A raised part may stand on anything, so its height is no surer than the measurement.
-    if base_mm and tolerance_mm > _SURE_HEIGHT_MM and not (len(tops_mm) > 1 and abs(over_mm) < _SURE_HEIGHT_MM):
+    if base_mm and tolerance_mm > _SURE_HEIGHT_MM and not (len(tops_mm) > 1 and abs(over_mm) < _AGREEING_MM):
         return Why.NEAR_VIEWS, ""
     return None
 
@@ -287,7 +292,7 @@ def _matches(
         (z_mm,), (gap_mm,) = _meeting(first, fit.centre_mm[None], second, centre_mm[None] - parallax.shift_mm)
         return z_mm, gap_mm if -shape.height_mm < z_mm < first.eye_mm[2] / 2 else np.inf
 
-    by_size_mm = first.eye_mm[2] * (1 - 1 / fit.scale)
+    by_size_mm = first.height_at(fit.scale)
     seen = [(*meeting(each.quad_mm.mean(axis=0)), each.quad_mm) for each in second.candidates]
     seen.sort(key=lambda each: abs(each[0] - by_size_mm))
     starts = [(each, _LEAST_SUPPORT) for _, gap_mm, each in seen if gap_mm < _OFF_LINE_MM]

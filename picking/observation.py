@@ -115,6 +115,10 @@ class Observation:
         """How much larger something at this height is on the ground."""
         return float(self.eye_mm[2] / max(self.eye_mm[2] - z_mm, 1))
 
+    def height_at(self, enlargement: float) -> float:
+        """The reverse of ``enlargement``."""
+        return float(self.eye_mm[2] * (1 - 1 / enlargement))
+
     def lifted(self, ground_mm: Floats, z_mm: float) -> Floats:
         """Where points (..., 2) of the ground truly are, if they are at this height."""
         points: Floats = self.eye_mm[:2] + (ground_mm - self.eye_mm[:2]) / self.enlargement(z_mm)

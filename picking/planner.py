@@ -14,6 +14,7 @@ from woodencube.geometry.arrays import Floats
 from woodencube.geometry.boxes import directions
 from woodencube.geometry.poses import Pose, Xyzabc
 from woodencube.picking.grips import fingers_of, grips_of, with_opening
+from woodencube.picking.ground import TALLEST
 from woodencube.picking.layout import Layout, lay_out
 from woodencube.picking.locating import Located
 from woodencube.picking.observation import LIKELY, Candidate, Observation
@@ -196,11 +197,16 @@ class Planner:
         if not observation.field.contains(paths.buffer(_BORDER_MM, quad_segs=1)):
             return Why.UNSEEN
         on_ground = paths, shapely.transform(body, partial(observation.on_ground, z_mm=body_mm))
+        highest = shapely.transform(body, partial(observation.on_ground, z_mm=TALLEST * observation.eye_mm[2]))
+        body_path = (on_ground[1] | highest).convex_hull
         for obstacle in layout.obstacles:
             places = on_ground if obstacle.on_ground else (swept, body)
             by_tips, by_body = shapely.dwithin(obstacle.polygon, places, gripper.margin_mm)
             if by_tips and obstacle.top_mm > tip_mm - _OVER_MM:
                 return obstacle.why
+            if obstacle.box and not by_body and obstacle.box.dwithin(body_path, gripper.margin_mm):
+                top = shapely.transform(obstacle.box, partial(observation.lifted, z_mm=obstacle.likely_top_mm))
+                by_body = obstacle.likely_top_mm == np.inf or top.dwithin(body, gripper.margin_mm)
             if by_body and obstacle.likely_top_mm > body_mm - _OVER_MM:
                 return obstacle.why
         blockers = set()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from woodencube.capture.pick_config import Gripper
 from woodencube.capture.simulation import CATALOGUE, Scene, SimulatedCamera, WoodenBlock, true_calibration
 from woodencube.capture.simulation.parts import rings
 from woodencube.dataset.classes.symmetry import outline_symmetry
@@ -14,10 +15,13 @@ from woodencube.detection.known_parts import KnownParts, Shape
 from woodencube.geometry.boxes import convex_hull
 from woodencube.geometry.camera import View
 from woodencube.geometry.poses import Xyzabc
+from woodencube.picking.judge import judge
 from woodencube.picking.observation import observe
+from woodencube.picking.planner import Planner
 from woodencube.picking.viewpoint import Viewpoint
 
 SCALE, CUBES = 0.35, {"cube": Shape.cube(50)}
+FINGERS = Gripper(opening_mm=62)
 CALIBRATION = true_calibration(SCALE)
 
 
@@ -51,8 +55,11 @@ def name_of(solid):
     return "cube" if isinstance(solid, WoodenBlock) else solid.kind
 
 
-def look(parts, base_T_flange, shapes=CUBES, *, missed=(), lean=None, base_T_table=None):
-    """``missed`` parts get no detection. ``lean`` moves the first part, which the simulator cannot do by itself."""
+def look(parts, base_T_flange, shapes=CUBES, *, missed=(), taken_for=None, lean=None, base_T_table=None):
+    """``missed`` parts get no detection, and ``taken_for`` gives kinds the names of other classes.
+
+    ``lean`` moves the first part, which the simulator cannot do by itself.
+    """
     base_T_table = np.eye(4) if base_T_table is None else base_T_table
     view = View(CALIBRATION.camera, np.linalg.inv(base_T_table) @ CALIBRATION.base_T_camera(base_T_flange))
 
@@ -68,9 +75,32 @@ def look(parts, base_T_flange, shapes=CUBES, *, missed=(), lean=None, base_T_tab
         hull = convex_hull(views[0].project(parts[0].corners)) - 0.5
         mask = cv2.fillPoly(np.zeros_like(image), [np.rint(hull * 16).astype(np.int32)], (1, 1, 1), shift=4)
         image = np.where(mask, render(parts[:1], np.linalg.inv(lean) @ base_T_flange), image)
-    seen = [(e, its) for e, its in zip(parts, views, strict=True) if name_of(e) in shapes and e not in missed]
-    found = rough_detections([its.project(e.top) for e, its in seen], [name_of(e) for e, _ in seen], list(shapes))
+    names = [(taken_for or {}).get(each.kind, name_of(each)) for each in parts]
+    seen = [n for n, each in enumerate(parts) if names[n] in shapes and each not in missed]
+    found = rough_detections([views[n].project(parts[n].top) for n in seen], [names[n] for n in seen], list(shapes))
     return observe(image, found, Viewpoint(CALIBRATION, base_T_flange, base_T_table), shapes)
+
+
+def plans(parts, shapes=CUBES, planner=None, ys_mm=(0, 90), **options):
+    """From one view, and from two."""
+    first, second = (look(parts, flange_at(y_mm), shapes, **options) for y_mm in ys_mm)
+    planner = planner or Planner(shapes, FINGERS)
+    return planner.plan(first), planner.plan(first, second)
+
+
+def whys(plan):
+    return [each.why for each in plan.refusals]
+
+
+def made(plan, parts, gripper=FINGERS):
+    """The parts that a plan's grasps lift, in their order. None may collide."""
+    left, lifted = list(parts), []
+    for grasp in plan.grasps:
+        verdict = judge(left, gripper, grasp.pose.pose, grasp.depth_mm)
+        assert not verdict.collides
+        left.remove(verdict.part)
+        lifted.append(verdict.part)
+    return lifted
 
 
 class TrueDetector(Detector):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cell_helpers import write_cell
-from pick_helpers import CALIBRATION, CUBES, block, flange_at, look, part, shape_of
+from pick_helpers import CALIBRATION, CUBES, FINGERS, block, flange_at, look, made, part, plans, shape_of, whys
 
 from woodencube.capture.cell import load_cell
 from woodencube.capture.pick_config import ClassGrasp, Gripper
@@ -24,33 +24,11 @@ from woodencube.picking.reach import Reach
 from woodencube.picking.refusals import Why
 from woodencube.picking.survey import Survey
 
-FINGERS, WIDE_BODY = Gripper(opening_mm=62), Gripper(opening_mm=62, body_mm=130)
-
-
-def plans(parts, shapes=CUBES, planner=None, ys_mm=(0, 90), **options):
-    """From one view, and from two."""
-    first, second = (look(parts, flange_at(y_mm), shapes, **options) for y_mm in ys_mm)
-    planner = planner or Planner(shapes, FINGERS)
-    return planner.plan(first), planner.plan(first, second)
+WIDE_BODY = Gripper(opening_mm=62, body_mm=130)
 
 
 def places(plan):
     return np.array([[each.pose.X, each.pose.Y, each.pose.Z] for each in plan.grasps])
-
-
-def whys(plan):
-    return [each.why for each in plan.refusals]
-
-
-def made(plan, parts, gripper=FINGERS):
-    """The parts that a plan's grasps lift, in their order. None may collide."""
-    left, lifted = list(parts), []
-    for grasp in plan.grasps:
-        verdict = judge(left, gripper, grasp.pose.pose, grasp.depth_mm)
-        assert not verdict.collides
-        left.remove(verdict.part)
-        lifted.append(verdict.part)
-    return lifted
 
 
 def test_a_cube_is_grasped_at_its_top_at_the_nearest_yaw():
@@ -379,10 +357,12 @@ def test_a_tile_is_left_if_a_smaller_one_of_its_colour_lies_on_it(yaw_deg):
     assert whys(plans(parts, {"red-tile": shape_of("red-tile")})[1]) == [Why.COVERED]
 
 
-def test_no_finger_lands_on_a_low_plank_whose_grain_runs_with_the_camera():
-    shapes, parts = {"plate": shape_of("plate")}, [part("plate", yaw_deg=90), part("plank", 534, 0, 90)]
+@pytest.mark.parametrize(("height_mm", "why"), [(8, Why.UNKNOWN), (4, Why.BLIND)])
+def test_no_finger_lands_on_a_low_plank_whose_grain_runs_with_the_camera(height_mm, why):
+    plank = replace(part("plank", 534, 0, 90), height_mm=height_mm)
+    shapes, parts = {"plate": shape_of("plate")}, [part("plate", yaw_deg=90), plank]
     planner = Planner(shapes, FINGERS, strict=True)
-    assert whys(plans(parts, shapes, planner)[1]) == [Why.BLIND]
+    assert whys(plans(parts, shapes, planner)[1]) == [why]
     assert made(plans(parts[:1], shapes, planner)[1], parts[:1]) == parts[:1]
 
 
