@@ -36,7 +36,7 @@ _PARALLAX_MM = 0.5  # how far a part's place in one view may be from where its h
 _EDGE_PARALLAX_MM = 0.8  # the same by edges alone, which a narrow wall beside them draws aside
 _LEAST_HEIGHT_MM = 2.5  # the tolerance on a height, however far apart the views are
 _SURE_HEIGHT_MM = 3.0  # the most that the height of a part on another may be in doubt
-_AGREEING_MM = 1.5  # between the heights from edges and from texture, for the two to vouch for each other
+_AGREEING_MM = 1.5  # for the edges, the texture and the known parts to vouch for one height
 _MOST_LEAN_DEG, _LEAN_ERRORS = 6.0, 1.4  # or what this many times an edge's error would look like, if that is more
 _OFF_LINE_MM, _SAME_SIZE = 2.0, 0.06  # for two detections to be of one part
 _TABLE_MM = 3.0  # two views that put the table further from its known height do not vouch for a part's size
@@ -156,8 +156,9 @@ def _locate(
     slack, distortion_mm = error_mm / shape.sides_mm.mean(), error_mm * (1 + _FAINT_ERRORS * (1 - fit.support))
     most = max(_ONE_VIEW_MM / (first.eye_mm[2] - height_mm), slack)
     least, base_mm, top_mm = -most * (2 - fit.support), 0.0, height_mm
+    bases_mm = np.array([0, *(each.height_mm for each in shapes), *height_mm * np.arange(2, _TALLEST_STACK)])
     if parallax and (measured := _measure(fit, shape, first, parallax, error_mm, aided)):
-        base_mm = _base_of(measured, fit, shape, shapes, lambda: bare(standing_on(0, confirmed=True)))
+        base_mm = _base_of(measured, fit, height_mm, bases_mm, lambda: bare(standing_on(0, confirmed=True)))
         agrees = measured.allows(base_mm + height_mm)
         top_mm = base_mm + height_mm if agrees else float(measured.tops_mm.mean())
         distortion_mm = _DISTORTION * error_mm
@@ -175,7 +176,7 @@ def _locate(
             *shape.sides_mm * (1 + excess), *shape.sides_mm
         )
         return refuse(Why.LARGER if excess > 0 and not measured else Why.SIZE, sizes)
-    if measured and (fault := _fault_of(measured, fit, height_mm, base_mm, top_mm)):
+    if measured and (fault := _fault_of(measured, fit, height_mm, base_mm, top_mm, bases_mm)):
         return refuse(*fault)
     if measured and not base_mm and _may_be_raised(measured, height_mm, shapes) and not bare(standing_on(0, True)):
         return refuse(Why.NEAR_VIEWS)
@@ -188,12 +189,11 @@ def _locate(
 
 
 def _base_of(
-    measured: _Measured, fit: OutlineFit, shape: Shape, shapes: Iterable[Shape], bare: Callable[[], bool]
+    measured: _Measured, fit: OutlineFit, height_mm: float, bases_mm: Floats, bare: Callable[[], bool]
 ) -> float:
-    """The likeliest of the table, one known part, and a stack of the part's own kind."""
-    height_mm, tolerance_mm = shape.height_mm, measured.tolerance_mm
+    """The likeliest of ``bases_mm``, which are the table, each known part, and stacks of the part's own kind."""
+    tolerance_mm = measured.tolerance_mm
     top_mm = measured.tops_mm[0] if fit.support >= _PLAIN_SUPPORT else measured.tops_mm.mean()
-    bases_mm = np.array([0, *(each.height_mm for each in shapes), *height_mm * np.arange(2, _TALLEST_STACK)])
     errors = 2 * (bases_mm + height_mm - top_mm) / tolerance_mm
     base_mm = float(bases_mm[np.argmin(errors**2 + _RAISED * (bases_mm > 0))])
     # A thin part is within the measurement's error. If one lay under this part, some of it would show.
@@ -214,7 +214,7 @@ def _may_be_raised(measured: _Measured, height_mm: float, shapes: Iterable[Shape
 
 
 def _fault_of(
-    measured: _Measured, fit: OutlineFit, height_mm: float, base_mm: float, top_mm: float
+    measured: _Measured, fit: OutlineFit, height_mm: float, base_mm: float, top_mm: float, bases_mm: Floats
 ) -> tuple[Why, str] | None:
     tops_mm, tolerance_mm = measured.tops_mm, measured.tolerance_mm
     if measured.leans_deg.min() > measured.most_lean_deg:
@@ -229,7 +229,8 @@ def _fault_of(
     if not measured.allows(base_mm + height_mm):
         return Why.HEIGHT, f"its top is {top_mm:.0f} mm above the table, not {height_mm:.0f}"
     # A raised part may stand on anything, so its height is no surer than the measurement.
-    if base_mm and tolerance_mm > _SURE_HEIGHT_MM and not (len(tops_mm) > 1 and abs(over_mm) < _AGREEING_MM):
+    agreed = len(tops_mm) > 1 and max(abs(over_mm), np.abs(bases_mm - base_mm).min()) < _AGREEING_MM
+    if base_mm and tolerance_mm > _SURE_HEIGHT_MM and not agreed:
         return Why.NEAR_VIEWS, ""
     return None
 

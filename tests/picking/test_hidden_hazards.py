@@ -67,3 +67,11 @@ def test_a_piece_that_a_neighbours_box_has_missed_is_as_high_as_the_rest(yaw_deg
     plan = Planner(shapes, FINGERS, strict=True).plan(*views)
     assert not plan.grasps
     assert Why.UNKNOWN in whys(plan)
+
+
+@pytest.mark.parametrize(("under_mm", "sure"), [(50, True), (46.5, False)])
+def test_a_stacked_cube_whose_height_is_not_quite_that_of_a_stack_needs_wider_views(under_mm, sure):
+    parts = [block(size_mm=(50, 50, under_mm)), block(base_mm=under_mm, kind="plain")]
+    near, wide = (plans(parts, ys_mm=each, missed=parts[:1])[1] for each in ((0, 90), (-90, 90)))
+    assert (made(near, parts), whys(near)) == ((parts[1:], []) if sure else ([], [Why.NEAR_VIEWS]))
+    assert made(wide, parts) == parts[1:] or whys(wide) == [Why.HEIGHT]
