@@ -253,6 +253,8 @@ def _add_detections(layout: Layout, survey: Survey, unlocated: list[Candidate], 
     located, unknown = shapely.union_all(silhouettes), ~grid.mask(silhouettes, HALO)
     for candidate in unlocated:
         box = candidate.box
+        if not survey.parallax and candidate.is_gap(located):
+            continue
         if candidate.score >= SURE or not (
             box.intersection(located).area >= _EXPLAINED * box.area or survey.is_table(candidate, unknown)
         ):

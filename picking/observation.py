@@ -23,6 +23,7 @@ _FAINT, _FAINT_SUPPORT, _FAINT_STRENGTH = 0.04, 0.6, 1.0
 # A briefly trained detector scatters more than so many such detections over an image. Up to this many times their
 # median score, one needs half an outline that holds it in place.
 _SCATTERED, _OVER_SCATTER, _SCATTER_OUTLINE = 15, 2.5, 0.5
+_BESIDE_MM, _LEAST_FREE = 2.0, 0.35  # an edge this near a part may be the part's, and this much must be elsewhere
 LIKELY = 0.2
 """The score from which a detection may be located."""
 _SAME_OBJECT_IOU, _SAME_SHAPE = 0.5, 0.05  # classes whose sizes are this near may be one shape
@@ -70,6 +71,13 @@ class Candidate:
         if self.score >= _FAINT:
             return False
         return not self.fit or (self.fit.support < _FAINT_SUPPORT and self.fit.strength < _FAINT_STRENGTH)
+
+    def is_gap(self, silhouettes: shapely.Geometry) -> bool:
+        """Whether it scores as bare table does, and has half an outline only by the edges of other parts."""
+        if self.score >= self.table_score or not self.fit:
+            return False
+        free = ~shapely.contains_xy(silhouettes.buffer(_BESIDE_MM), self.fit.pieces_mm)
+        return bool(free.mean() >= _LEAST_FREE and self.fit.seen[free].mean() < _SCATTER_OUTLINE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,14 +6,14 @@ keeps its shape there, and is only enlarged by its height.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike
 
 from woodencube.detection.known_parts import Shape
-from woodencube.geometry.arrays import Floats, Rgb
+from woodencube.geometry.arrays import Bools, Floats, Rgb
 from woodencube.geometry.boxes import box_to_quad, directions, quad_to_box
 from woodencube.geometry.camera import View
 from woodencube.geometry.overlap import polygon_iou
@@ -58,11 +58,18 @@ class OutlineFit:
     scale: float
     free_axes: Floats
     """The axes (2, 2) when the outline may also be stretched and sheared."""
-    support: float
-    """The share of the outline at which the image has an edge."""
     strength: float
     hold: float
     """The strength of the edges that fix the place, in the direction in which they fix it least."""
+    pieces_mm: Floats
+    """The middles (N, 2) of the outline's pieces, on the ground."""
+    seen: Bools
+    """At which of them the image has an edge."""
+
+    @cached_property
+    def support(self) -> float:
+        """The share of the outline at which the image has an edge."""
+        return float(self.seen.mean())
 
     @property
     def axes(self) -> Floats:
@@ -229,9 +236,10 @@ class _Fitter:
             float(np.arctan2(b, a)),
             float(np.hypot(a, b) / size_mm),
             loose[0, 2:].reshape(2, 2) / size_mm,
-            float(np.mean(at_edge > _SEEN)),
             float(at_edge.mean()),
             float(_holds(at_edge, normals[n]).min()),
+            points[n] + moved[0, :, None] * normals[n],
+            at_edge > _SEEN,
         )
 
 

@@ -25,7 +25,9 @@ def edges_where_the_detection_is(monkeypatch):
         x_mm, y_mm, *sides_mm, yaw_rad = quad_to_box(quad_mm)
         stretch = sides_mm / shape.sides_mm
         axes = stretch[:, None] * directions(yaw_rad + np.array([0, np.pi / 2]))
-        return OutlineFit(np.array([x_mm, y_mm]), yaw_rad, stretch.mean(), axes, 1, 2, 2)
+        return OutlineFit(
+            np.array([x_mm, y_mm]), yaw_rad, stretch.mean(), axes, 2, 2, np.zeros((1, 2)), np.ones(1, bool)
+        )
 
     monkeypatch.setattr(observation, "fit_outline", fit)
     monkeypatch.setattr(layout, "leans", lambda *_: False)

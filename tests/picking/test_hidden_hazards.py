@@ -8,6 +8,7 @@ import shapely
 from pick_helpers import CUBES, FINGERS, block, flange_at, look, made, part, plans, shape_of, whys
 
 from woodencube.geometry.boxes import directions
+from woodencube.picking.layout import lay_out
 from woodencube.picking.planner import Planner
 from woodencube.picking.refusals import Why
 from woodencube.picking.survey import Survey
@@ -75,3 +76,15 @@ def test_a_stacked_cube_whose_height_is_not_quite_that_of_a_stack_needs_wider_vi
     near, wide = (plans(parts, ys_mm=each, missed=parts[:1])[1] for each in ((0, 90), (-90, 90)))
     assert (made(near, parts), whys(near)) == ((parts[1:], []) if sure else ([], [Why.NEAR_VIEWS]))
     assert made(wide, parts) == parts[1:] or whys(wide) == [Why.HEIGHT]
+
+
+@pytest.mark.parametrize("yaw_deg", [0, 20, 45])
+@pytest.mark.parametrize(("neighbours", "there"), [(2, False), (2, True), (3, True), (4, True)])
+def test_a_low_score_between_cubes_is_an_obstacle_only_if_a_cube_is_there(neighbours, there, yaw_deg):
+    ways, middle = directions(np.radians(yaw_deg + 90 * np.arange(neighbours))), block(yaw_deg=yaw_deg)
+    view = look([block(*(500, 0) + 50.5 * way, yaw_deg) for way in ways] + [middle] * there, flange_at())
+    sure, quad_mm = view.candidates[:neighbours], view.on_ground(middle.top[:, :2], 50)
+    faint = replace(sure[0], quad_mm=quad_mm, score=0.08, proven_score=0.08, table_score=0.17)
+    assert not faint.is_grain
+    layout = lay_out(replace(view, candidates=[*sure, faint]), None, CUBES.values())
+    assert any(each.polygon.contains(shapely.Point(500, 0)) for each in layout.obstacles) == there
