@@ -308,7 +308,7 @@ def _missed(layout: Layout, grid: Grid, shapes: list[Shape]) -> list[Obstacle]:
     )
     for shape in dict.fromkeys(shapes):
         for fit in find_outlines(*first.picture, edges, shape, taken):
-            top = shapely.Polygon(np.array(shape.outline_mm) @ fit.axes + fit.centre_mm).buffer(0)
+            top = shapely.Polygon(fit.outline_mm(shape)).buffer(0)
             if fit.support >= _MISSED_SUPPORT and top.intersection(taken).area < _MOST_SHARED * top.area:
                 footprint = shapely.transform(top, partial(first.lifted, z_mm=shape.height_mm))
                 found.append(Obstacle(footprint, Why.UNKNOWN))
@@ -369,7 +369,7 @@ def _fitted_footprint(observation: Observation, candidate: Candidate) -> shapely
     shape, fit = candidate.shape, candidate.fit if candidate.score >= SURE else None
     if not shape or not fit or fit.support < _MISSED_SUPPORT:
         return shapely.Polygon()
-    top_mm = np.array(shape.outline_mm) @ fit.axes + fit.centre_mm
+    top_mm = fit.outline_mm(shape)
     return shapely.Polygon(observation.lifted(top_mm, _by_size_mm(observation, candidate))).buffer(_BOX_ERROR_MM)
 
 
@@ -381,7 +381,7 @@ def _raised_top(observation: Observation, candidate: Candidate) -> shapely.Geome
         return candidate.box
     if abs(observation.height_at(fit.scale) - shape.height_mm) < _CLEARLY_HIGHER_MM:
         return None
-    return shapely.Polygon(np.array(shape.outline_mm) @ fit.axes + fit.centre_mm).buffer(0)
+    return shapely.Polygon(fit.outline_mm(shape)).buffer(0)
 
 
 def _by_size_mm(observation: Observation, candidate: Candidate) -> float:

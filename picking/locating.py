@@ -253,7 +253,7 @@ def _measure(
 ) -> _Measured | None:
     """By the face's edges and by its texture. Faint edges mislead the one, and grooves the other."""
     by_edges = _triangulate(fit, shape, first, parallax)
-    face = shapely.Polygon(np.array(shape.outline_mm) @ fit.axes + fit.centre_mm)
+    face = shapely.Polygon(fit.outline_mm(shape))
     by_texture = parallax.plane_of(face, by_edges.top_mm if by_edges else shape.height_mm)
     if not (planes := [each for each in (by_edges, by_texture) if each]):
         return None

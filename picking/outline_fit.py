@@ -75,6 +75,10 @@ class OutlineFit:
     def axes(self) -> Floats:
         return self.scale * directions(self.yaw_rad + np.array([0, np.pi / 2]))
 
+    def outline_mm(self, shape: Shape) -> Floats:
+        """The class's outline, on the ground."""
+        return np.asarray(np.array(shape.outline_mm) @ self.axes + self.centre_mm)
+
     def iou_with(self, quad_mm: Floats, shape: Shape) -> float:
         return polygon_iou(quad_mm, rectangle_of(shape) @ self.axes + self.centre_mm)
 
