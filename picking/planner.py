@@ -15,7 +15,8 @@ from woodencube.geometry.boxes import directions
 from woodencube.geometry.poses import Pose, Xyzabc
 from woodencube.picking.grips import fingers_of, grips_of, with_opening
 from woodencube.picking.ground import TALLEST
-from woodencube.picking.layout import Layout, lay_out
+from woodencube.picking.laying_out import lay_out
+from woodencube.picking.layout import Layout
 from woodencube.picking.locating import Located
 from woodencube.picking.observation import LIKELY, Candidate, Observation
 from woodencube.picking.reach import Reach

@@ -13,7 +13,7 @@ from woodencube.dataset.scenes.recorded import read_scenes
 from woodencube.dataset.scenes.solutions import SceneSolution
 from woodencube.detection.known_parts import misfit_of
 from woodencube.geometry.camera import View
-from woodencube.picking.layout import second_view_for
+from woodencube.picking.baselines import second_view_for
 from woodencube.picking.observation import Observation
 from woodencube.picking.planner import Plan, Planner
 from woodencube.picking.refusals import Why

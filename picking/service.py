@@ -19,7 +19,7 @@ from woodencube.geometry.arrays import Floats, Rgb
 from woodencube.geometry.boxes import directions
 from woodencube.geometry.errors import WoodenCubeError, some
 from woodencube.geometry.poses import Xyzabc
-from woodencube.picking.layout import BASELINE, WIDE_BASELINE, second_view_for
+from woodencube.picking.baselines import BASELINE, WIDE_BASELINE, second_view_for
 from woodencube.picking.log import Log
 from woodencube.picking.messages import Code, Reply, Request
 from woodencube.picking.observation import LIKELY, Candidate, Observation, observe

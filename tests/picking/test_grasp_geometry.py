@@ -10,7 +10,7 @@ from woodencube.geometry.boxes import box_to_quad, directions, quad_to_box
 from woodencube.geometry.calibration import Calibration
 from woodencube.geometry.camera import View, pinhole
 from woodencube.geometry.poses import Xyzabc
-from woodencube.picking import layout, observation
+from woodencube.picking import observation, vetting
 from woodencube.picking.outline_fit import OutlineFit
 from woodencube.picking.planner import Planner
 from woodencube.picking.refusals import Why
@@ -30,7 +30,7 @@ def edges_where_the_detection_is(monkeypatch):
         )
 
     monkeypatch.setattr(observation, "fit_outline", fit)
-    monkeypatch.setattr(layout, "leans", lambda *_: False)
+    monkeypatch.setattr(vetting, "leans", lambda *_: False)
 
 
 def look(quad, calibration, flange, **more):

@@ -8,7 +8,7 @@ import shapely
 from pick_helpers import CUBES, FINGERS, block, flange_at, look, made, part, plans, shape_of, whys
 
 from woodencube.geometry.boxes import directions
-from woodencube.picking.layout import lay_out
+from woodencube.picking.laying_out import lay_out
 from woodencube.picking.planner import Planner
 from woodencube.picking.refusals import Why
 from woodencube.picking.survey import Survey
